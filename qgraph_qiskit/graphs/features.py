@@ -1,0 +1,198 @@
+"""Sparse tensors over a graph's nodes: the adjacency, and node, edge and hyperedge features."""
+
+import itertools
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+from urllib.parse import quote
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+MAX_ENTRIES = 50_000_000
+RESERVED_NAMES = frozenset("xIXYZ")
+
+
+def as_name(text: object) -> str:
+    """Spell any text so that the orbit notation can hold it, as URLs do: a space is `%20`."""
+    return "".join(c if c.isalnum() else quote(c, safe="+") for c in str(text))
+
+
+def real_array(values: ArrayLike, what: str) -> np.ndarray:
+    """Return `values` as finite floats, or raise an error that names `what` they are."""
+    array = np.asarray(values)
+    if array.dtype.kind == "O":
+        array = np.array(array.tolist())
+    if array.dtype.kind == "c":
+        if array.imag.any():
+            raise ValueError(f"{what} must be real, got the complex {array[array.imag != 0][0]}.")
+        array = array.real
+    try:
+        if array.dtype.kind in "US":
+            raise ValueError("got text")
+        array = array.astype(float)
+    except (TypeError, ValueError):
+        raise ValueError(f"{what} must be numbers, got {array.ravel()[:3].tolist()}.") from None
+    if not np.isfinite(array).all():
+        bad = array[~np.isfinite(array)][0]
+        raise ValueError(f"{what} must be finite, got {'NaN' if np.isnan(bad) else bad}.")
+    return array
+
+
+def merge_rows(rows: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Sort rows of non-negative integers, add the values of equal rows, and drop zeros."""
+    if len(rows) > 1:
+        keys = _row_keys(rows)
+        if not (keys[1:] > keys[:-1]).all():
+            order = keys.argsort(kind="stable")
+            keys = keys[order]
+            fresh = np.ones(len(keys), dtype=bool)
+            np.not_equal(keys[1:], keys[:-1], out=fresh[1:])
+            starts = fresh.nonzero()[0]
+            rows, values = rows[order[starts]], np.add.reduceat(values[order], starts)
+    return (rows, values) if values.all() else (rows[values != 0], values[values != 0])
+
+
+def _row_keys(rows: np.ndarray) -> np.ndarray:
+    """Return one integer a row, ordered as the rows are."""
+    width = rows.shape[1]
+    if width == 0:
+        return np.zeros(len(rows), dtype=np.intp)
+    base = int(rows.max()) + 1
+    if base**width >= 2**62:
+        return np.unique(rows, axis=0, return_inverse=True)[1].ravel()
+    keys = rows[:, 0]
+    for column in range(1, width):
+        keys = keys * base + rows[:, column]
+    return keys
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Feature:
+    """A sparse tensor with one axis for each node that an entry names.
+
+    Build one with the class methods, which validate and sort.
+
+    Attributes:
+        indices: Node positions, shape (entries, order), sorted by row.
+        values: The non-zero entries; for a categorical feature, positions in `categories`.
+        categories: The category names, or None for a numeric feature.
+    """
+
+    indices: np.ndarray
+    values: np.ndarray
+    categories: tuple[str, ...] | None = None
+
+    def __post_init__(self) -> None:
+        self.indices.flags.writeable = self.values.flags.writeable = False
+
+    @property
+    def order(self) -> int:
+        """1 for a node feature, 2 for an edge feature, k for hyperedges of k nodes."""
+        return self.indices.shape[1]
+
+    @classmethod
+    def from_entries(cls, indices: ArrayLike, values: ArrayLike, *, what: str = "Values") -> Self:
+        """Make a numeric feature from (entries, order) positions; repeated entries add up."""
+        rows, numbers = np.array(indices, dtype=np.intp), real_array(values, what)
+        if rows.ndim != 2 or numbers.shape != rows.shape[:1]:
+            raise ValueError(
+                f"{what} must be one number for each row of indices, "
+                f"got shapes {numbers.shape} and {rows.shape}."
+            )
+        return cls(*merge_rows(rows, numbers))
+
+    @classmethod
+    def categorical(cls, indices: ArrayLike, labels: Iterable[object]) -> Self:
+        """Make a feature with one channel for each distinct label."""
+        texts = [str(label) for label in labels]
+        spelled = {text: as_name(text) for text in set(texts)}
+        names = tuple(sorted(spelled.values()))
+        positions = {name: code for code, name in enumerate(names)}
+        codes = np.array([positions[spelled[text]] for text in texts], dtype=np.intp)
+        rows = np.array(indices, dtype=np.intp)
+        order = np.lexsort((codes, *rows.T[::-1]))
+        return cls(rows[order], codes[order], names)
+
+    @classmethod
+    def from_array(cls, array: Any, num_nodes: int, *, what: str) -> Self:
+        """Make a feature from a dense array of shape (n,) * order, or a SciPy sparse matrix.
+
+        An array of text is categorical; its empty strings belong to no category.
+        """
+        sparse = hasattr(array, "tocoo")
+        array = array.tocoo() if sparse else np.asarray(array)
+        if not array.ndim or array.shape != (num_nodes,) * array.ndim:
+            raise ValueError(
+                f"{what} must have {num_nodes} entries, one a node, along every axis, "
+                f"got shape {array.shape}."
+            )
+        if sparse:
+            return cls.from_entries(np.column_stack(array.coords), array.data, what=what)
+        if array.dtype.kind == "O":
+            array = np.array(array.tolist())
+        if array.dtype.kind == "U":
+            return cls.categorical(np.argwhere(array != ""), array[array != ""])
+        array = real_array(array, what)
+        return cls(np.argwhere(array), array[array != 0])
+
+    @classmethod
+    def from_hyperedges(cls, edges: Sequence[Sequence[int]], weights: ArrayLike) -> Self:
+        """Make the symmetric tensor in which each k-edge appears k! times."""
+        sizes = {len(edge) for edge in edges}
+        if len(sizes) != 1 or any(len(set(edge)) != len(edge) for edge in edges):
+            raise ValueError(
+                "The hyperedges of one feature must each join the same number of distinct nodes, "
+                f"got sizes {sorted(sizes)}. Make one feature for each size."
+            )
+        (size,) = sizes
+        copies = math.factorial(size)
+        if len(edges) * copies * size > MAX_ENTRIES:
+            raise ValueError(
+                f"{len(edges)} hyperedges of {size} nodes make {len(edges) * copies:,} tensor "
+                f"entries; the limit at that size is {MAX_ENTRIES // size:,}."
+            )
+        rows = np.array(edges)[:, list(itertools.permutations(range(size)))].reshape(-1, size)
+        return cls.from_entries(rows, np.repeat(weights, copies), what="Hyperedge weights")
+
+    def channel(self, category: str) -> "Feature":
+        """Return the indicator of one category, which is zero if it does not occur here."""
+        names = self.categories or ()
+        rows = self.indices[self.values == (names.index(category) if category in names else -1)]
+        return Feature(*merge_rows(rows, np.ones(len(rows))))
+
+    def renumbered(self, positions: np.ndarray) -> "Feature":
+        """Move node i to `positions[i]`, dropping the entries of nodes sent to -1."""
+        rows = positions[self.indices]
+        kept = (rows >= 0).all(axis=1)
+        rows, values = rows[kept], self.values[kept]
+        order = np.lexsort((values, *rows.T[::-1]))
+        return Feature(rows[order], values[order], self.categories)
+
+    def dense(self, num_nodes: int) -> np.ndarray:
+        """Return the tensor as an array of shape (num_nodes,) * order."""
+        if num_nodes**self.order > 10 * MAX_ENTRIES:
+            raise ValueError(
+                f"A dense tensor of order {self.order} on {num_nodes:,} nodes has more than "
+                f"{10 * MAX_ENTRIES:,} entries. Use its sparse indices and values."
+            )
+        array = np.zeros((num_nodes,) * self.order)
+        array[tuple(self.indices.T)] = self.values
+        return array
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return plain JSON data for `from_dict`."""
+        return {
+            "indices": self.indices.T.tolist(),
+            "values": self.values.tolist(),
+            "categories": None if self.categories is None else list(self.categories),
+        }
+
+    @classmethod
+    def from_dict(cls, data: dict[str, Any]) -> Self:
+        """Rebuild a feature from `to_dict`."""
+        rows = np.array(data["indices"], dtype=np.intp).T.copy()
+        if data["categories"] is None:
+            return cls.from_entries(rows, data["values"])
+        return cls(rows, np.array(data["values"], dtype=np.intp), tuple(data["categories"]))

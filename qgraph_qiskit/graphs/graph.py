@@ -1,0 +1,350 @@
+"""The one graph type that every part works on."""
+
+import hashlib
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property, lru_cache
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from qgraph_qiskit.graphs.convert import (
+    Parts,
+    both_ways,
+    check_num_nodes,
+    convert,
+    is_one_graph,
+    members,
+)
+from qgraph_qiskit.graphs.features import RESERVED_NAMES, Feature, as_name
+
+
+class Graph:
+    """An immutable weighted, possibly directed graph. Node i is qubit i and row i of every output.
+
+    Args:
+        data: A networkx, rustworkx or PyTorch Geometric graph, a square array or DataFrame, or a
+            SciPy sparse matrix. Entry (i, j) is the weight of the arc from i to j. Parallel
+            edges add up. Node and edge attributes become features.
+        nodes: Labels for the nodes, in order, in place of those of `data`.
+        features: More features by name: arrays of shape (n,), (n, n), (n, n, n) and so on.
+            An array of text gives one channel for each category, named like `element=C`.
+        name: What messages and tables call the graph.
+        label: Its class or target value.
+        weight: The edge attribute that holds weights. An edge without it weighs 1.
+
+    Example:
+        >>> graph = Graph([[0, 2], [2, 0]], nodes="ab", features={"element": ["C", "O"]})
+        >>> graph.nodes, graph.num_edges, graph.channels
+        (('a', 'b'), 1, {'element=C': 1, 'element=O': 1})
+    """
+
+    def __init__(
+        self,
+        data: Any,
+        *,
+        nodes: Iterable[Hashable] | None = None,
+        features: Mapping[str, Any] | None = None,
+        name: str | None = None,
+        label: Any = None,
+        weight: str | None = "weight",
+    ) -> None:
+        if isinstance(data, Graph):
+            data = Parts(data.nodes, data._arcs, data._features, data.name, data.label)
+        parts = data if isinstance(data, Parts) else convert(data, weight)
+        self._nodes = _checked_nodes(parts.nodes, nodes)
+        self._arcs = parts.arcs
+        self._features = dict(parts.features)
+        for key, values in (features or {}).items():
+            self._features[key] = _checked_feature(key, values, self.num_nodes)
+        self.name = parts.name if name is None else name
+        self.label = parts.label if label is None else label
+
+    @classmethod
+    def from_arcs(
+        cls,
+        nodes: int | Sequence[Hashable],
+        arcs: ArrayLike,
+        weights: ArrayLike | None = None,
+        *,
+        directed: bool = True,
+        **details: Any,
+    ) -> "Graph":
+        """Make a graph from (source, target) pairs of node positions. Repeated arcs add up.
+
+        Args:
+            nodes: The node count, or the node labels.
+            arcs: Shape (arcs, 2).
+            weights: One for each arc; 1 by default.
+            directed: If False, each pair is an edge that stands for both directions.
+            **details: `features`, `name` and `label`, as for the constructor.
+        """
+        labels = range(nodes) if isinstance(nodes, int | np.integer) else nodes
+        check_num_nodes(len(labels))
+        pairs = np.asarray(arcs, dtype=np.intp).reshape(-1, 2)
+        _check_positions(pairs, len(labels), "Arcs")
+        values = np.ones(len(pairs)) if weights is None else weights
+        if not directed:
+            pairs, values = both_ways(pairs, values)
+        return cls(
+            Parts(labels, Feature.from_entries(pairs, values, what="Edge weights")), **details
+        )
+
+    @property
+    def nodes(self) -> tuple[Hashable, ...]:
+        """The user's node labels, in qubit order."""
+        return self._nodes
+
+    @property
+    def num_nodes(self) -> int:
+        """The number of nodes, and so of qubits."""
+        return len(self._nodes)
+
+    @property
+    def num_edges(self) -> int:
+        """The number of arcs of a directed graph, or of edges of an undirected one."""
+        sources, targets = self._arcs.indices.T
+        return len(sources) if self.directed else int((sources <= targets).sum())
+
+    @cached_property
+    def directed(self) -> bool:
+        """Whether the adjacency matrix differs from its transpose."""
+        indices, values = self._arcs.indices, self._arcs.values
+        order = np.lexsort(indices.T)
+        return not ((indices[order, ::-1] == indices).all() and (values[order] == values).all())
+
+    @property
+    def adjacency(self) -> np.ndarray:
+        """A new dense (n, n) matrix of the weights."""
+        return self._arcs.dense(self.num_nodes)
+
+    @property
+    def features(self) -> Mapping[str, Feature]:
+        """The node, edge and hyperedge features by name."""
+        return MappingProxyType(self._features)
+
+    @property
+    def channels(self) -> dict[str, int]:
+        """The names that an orbit can take as input besides `x`, each with its tensor order."""
+        return {
+            channel: feature.order
+            for name, feature in self._features.items()
+            for channel in (
+                [name]
+                if feature.categories is None
+                else [f"{name}={c}" for c in feature.categories]
+            )
+        }
+
+    @property
+    def title(self) -> str:
+        """How messages name this graph."""
+        size = f"{self.num_nodes} node{'s' * (self.num_nodes != 1)}"
+        return f"graph {self.name!r} ({size})" if self.name else f"a graph of {size}"
+
+    @cached_property
+    def digest(self) -> str:
+        """A stable hash of all that a model sees: weights and features, but no labels or name."""
+        state = hashlib.sha256(str(self.num_nodes).encode())
+        for name, feature in [("x", self._arcs), *sorted(self._features.items())]:
+            state.update(repr((name, feature.indices.shape, feature.categories)).encode())
+            state.update(feature.indices.astype("<i8").tobytes())
+            state.update(feature.values.astype("<f8").tobytes())
+        return state.hexdigest()
+
+    def tensor(self, name: str, order: int | None = None) -> Feature:
+        """Return the adjacency (`x`), a numeric feature, or a channel such as `element=C`.
+
+        A category that does not occur in this graph reads zero, so that channels are the same
+        across a data set. So does any edge feature (`order` 2) of a graph without edges.
+        """
+        base, _, category = name.partition("=")
+        feature = self._arcs if name == "x" else self._features.get(base)
+        if feature is None and order == 2 and not len(self._arcs.values):
+            return self._arcs
+        if feature is None or bool(category) != (feature.categories is not None):
+            raise ValueError(
+                f"There is no feature {name!r} on {self.title}; it has "
+                f"{', '.join(['x', *self.channels][:12])}. Attributes become features only if "
+                "they hold text throughout, or finite numbers throughout."
+            )
+        if order not in (None, feature.order):
+            raise ValueError(
+                f"{name!r} of {self.title} takes {feature.order} indices, got {order}."
+            )
+        return feature.channel(category) if category else feature
+
+    def with_features(self, features: Mapping[str, Any]) -> "Graph":
+        """Return a copy with more features, given as for the constructor."""
+        return Graph(self, features=features)
+
+    def with_hyperedges(
+        self, name: str, edges: Iterable[Iterable[Hashable]], weights: ArrayLike | None = None
+    ) -> "Graph":
+        """Return a copy with hyperedges, given by node label, as the feature `name`.
+
+        Like `x`, the feature is a tensor: a hyperedge of k nodes counts k! times.
+        """
+        position = {node: i for i, node in enumerate(self._nodes)}
+        try:
+            rows = [[position[node] for node in edge] for edge in edges]
+        except KeyError as error:
+            raise ValueError(f"A hyperedge names {error}, not a node of {self.title}.") from None
+        values = np.ones(len(rows)) if weights is None else weights
+        return self.with_features({name: Feature.from_hyperedges(rows, values)})
+
+    def subgraph(self, positions: ArrayLike) -> "Graph":
+        """Return the induced subgraph whose node k is this graph's node `positions[k]`."""
+        kept = np.asarray(positions, dtype=np.intp)
+        _check_positions(kept, self.num_nodes, "Positions")
+        if len(set(kept.tolist())) != len(kept):
+            raise ValueError(f"Positions must be distinct, got {kept.tolist()}.")
+        moves = np.full(self.num_nodes, -1)
+        moves[kept] = np.arange(len(kept))
+        features = {name: feature.renumbered(moves) for name, feature in self._features.items()}
+        nodes = [self._nodes[i] for i in kept]
+        return Graph(Parts(nodes, self._arcs.renumbered(moves), features, self.name, self.label))
+
+    def permuted(self, order: ArrayLike) -> "Graph":
+        """Return the relabelled graph whose adjacency is `adjacency[np.ix_(order, order)]`."""
+        if np.shape(order) != (self.num_nodes,):
+            raise ValueError(f"order must list all {self.num_nodes} positions, got {order}.")
+        return self.subgraph(order)
+
+    def to_networkx(self) -> Any:
+        """Return a networkx graph with the same nodes and weights."""
+        import networkx as nx
+
+        result = nx.DiGraph() if self.directed else nx.Graph()
+        result.add_nodes_from(self._nodes)
+        result.add_weighted_edges_from(
+            (self._nodes[i], self._nodes[j], value)
+            for (i, j), value in zip(self._arcs.indices, self._arcs.values.tolist(), strict=True)
+        )
+        return result
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return plain JSON data. Labels that are not text, numbers or tuples become text."""
+        return {
+            "nodes": _plain(self._nodes),
+            "arcs": self._arcs.to_dict(),
+            "features": {name: feature.to_dict() for name, feature in self._features.items()},
+            "name": _plain(self.name),
+            "label": _plain(self.label),
+        }
+
+    @classmethod
+    def from_dict(cls, data: Mapping[str, Any]) -> "Graph":
+        """Rebuild a graph from `to_dict`."""
+        arcs = Feature.from_dict(data["arcs"])
+        _check_positions(arcs.indices, len(data["nodes"]), "Arcs")
+        return cls(
+            Parts(_hashable(data["nodes"]), arcs, {}, data["name"], _hashable(data["label"])),
+            features={name: Feature.from_dict(item) for name, item in data["features"].items()},
+        )
+
+    def __eq__(self, other: object) -> bool:
+        """Graphs are equal if their weights, features and node labels are, in the same order."""
+        return (
+            isinstance(other, Graph)
+            and self.digest == other.digest
+            and (self._nodes == other._nodes or _plain(self._nodes) == _plain(other._nodes))
+        )
+
+    def __hash__(self) -> int:
+        return hash(self.digest)
+
+    def __repr__(self) -> str:
+        name = f" {self.name!r}" if self.name else ""
+        edges = f"{self.num_edges} {'arcs' if self.directed else 'edges'}"
+        features = f", features {', '.join(self._features)}" if self._features else ""
+        return f"<Graph{name}: {self.num_nodes} nodes, {edges}{features}>"
+
+
+def as_graph(data: Any) -> Graph:
+    """Return `data` as a `Graph`, converting it only if it is not one."""
+    return data if isinstance(data, Graph) else _converted(data, "The graph")
+
+
+def iter_graphs(graphs: Any) -> Iterator[Graph]:
+    """Convert graphs one by one; an error names the position. A lone graph is a list of one."""
+    for position, data in enumerate([graphs] if is_graph(graphs) else members(graphs)):
+        yield data if isinstance(data, Graph) else _converted(data, f"graph {position}")
+
+
+def as_graphs(graphs: Any) -> list[Graph]:
+    """Convert every graph now, so that a bad one is found before any work starts."""
+    return list(iter_graphs(graphs))
+
+
+def is_graph(data: Any) -> bool:
+    """Return whether `data` is one graph, as opposed to a collection of graphs."""
+    return isinstance(data, Graph) or is_one_graph(data)
+
+
+def _converted(data: Any, where: str) -> Graph:
+    try:
+        return Graph(data)
+    except (TypeError, ValueError) as error:
+        name = getattr(data, "name", None)
+        named = f" ({name!r})" if isinstance(name, str) and name else ""
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        raise kind(f"{where}{named} is not valid. {error}") from None
+
+
+@lru_cache(maxsize=256)
+def _numbered(num_nodes: int) -> tuple[int, ...]:
+    """One shared tuple for all graphs of a size, as large families would repeat it."""
+    return tuple(range(num_nodes))
+
+
+def _checked_nodes(
+    own: Sequence[Hashable], given: Iterable[Hashable] | None
+) -> tuple[Hashable, ...]:
+    check_num_nodes(len(own))
+    if given is None and own == range(len(own)):
+        return _numbered(len(own))
+    nodes = tuple(own if given is None else given)
+    if len(nodes) != len(own) or len(set(nodes)) != len(own):
+        raise ValueError(
+            f"nodes must be {len(own)} distinct labels, got {len(nodes)} of which "
+            f"{len(set(nodes))} are distinct."
+        )
+    return nodes
+
+
+def _checked_feature(name: str, values: Any, num_nodes: int) -> Feature:
+    if (
+        not name
+        or name in RESERVED_NAMES
+        or as_name(name.replace("%", "")) != name.replace("%", "")
+    ):
+        raise ValueError(
+            "A feature's name must be letters, digits and _ . - but not x, I, X, Y or Z alone, "
+            f"got {name!r}."
+        )
+    if not isinstance(values, Feature):
+        return Feature.from_array(values, num_nodes, what=f"Feature {name!r}")
+    _check_positions(values.indices, num_nodes, f"Feature {name!r}")
+    return values
+
+
+def _check_positions(positions: np.ndarray, num_nodes: int, what: str) -> None:
+    if positions.size and not 0 <= positions.min() <= positions.max() < num_nodes:
+        raise ValueError(
+            f"{what} must name nodes 0 to {num_nodes - 1}, "
+            f"got {positions.min()} to {positions.max()}."
+        )
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.generic | np.ndarray):
+        value = value.tolist()
+    if isinstance(value, tuple | list):
+        return [_plain(item) for item in value]
+    return value if value is None or isinstance(value, str | int | float) else str(value)
+
+
+def _hashable(value: Any) -> Any:
+    return tuple(_hashable(item) for item in value) if isinstance(value, list) else value
