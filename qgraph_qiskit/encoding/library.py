@@ -1,0 +1,52 @@
+"""Known models as encodings."""
+
+import math
+from functools import lru_cache
+
+import numpy as np
+
+from qgraph_qiskit.encoding.encoding import Encoding
+from qgraph_qiskit.encoding.evolution import Evolution
+
+ISING = "x[i,j] Z[i] Z[j]"
+
+
+def qaoa(layers: int = 1) -> Encoding:
+    """Return the QAOA encoding of Eq. 41, with angles in the order ZZ, X, ZZ, X, ...
+
+    Example:
+        >>> qaoa(1)
+        Encoding(['x[i,j] Z[i] Z[j]', 'X'], initial_state='+')
+    """
+    return _repeated((ISING, "X"), layers)
+
+
+def extended_qaoa(layers: int = 1) -> Encoding:
+    """Return the encoding of Eq. 45, with angles in the order ZZ, X, Z, X, ..."""
+    return _repeated((ISING, "X", "Z", "X"), layers)
+
+
+def graph_state() -> Encoding:
+    """Return the graph state: a CZ on every edge of |+>. It has no parameter.
+
+    An edge of weight w gets a controlled phase of π w; a lone arc gets half of that.
+    """
+    terms = {"x[i,j]": -0.5, "x[i,j] Z[i]": 0.5, "x[i,j] Z[j]": 0.5, ISING: -0.5}
+    return Encoding([Evolution(terms, angle=math.pi / 4)])
+
+
+def skolik(layers: int = 1, node_feature: str = "alpha") -> Encoding:
+    """Return the equivariant circuit of Skolik et al. (2023), with angles γ, β, γ, β, ...
+
+    A layer is exp(-i γ Σ w Z Z), with each undirected edge once, then Rx(β α) on every node,
+    where α is the node feature.
+    """
+    layer = (Evolution({ISING: 0.5}), Evolution({f"{node_feature}[i] X[i]": 0.5}))
+    return _repeated(layer, layers)
+
+
+@lru_cache(maxsize=64, typed=True)
+def _repeated(layer: tuple[str | Evolution, ...], layers: int) -> Encoding:
+    if not isinstance(layers, int | np.integer) or layers < 1:
+        raise ValueError(f"layers must be a whole number of at least 1, got {layers!r}.")
+    return Encoding(layer * int(layers))
