@@ -61,7 +61,7 @@ def dimension(name: str, num_nodes: int, max_weight: int | None = None, **option
 
     Example:
         >>> dimension("G2", 1000, input_order=2)
-        3345343000
+        3335332000
     """
     return _dimension(_space(name, num_nodes, max_weight, **options))
 

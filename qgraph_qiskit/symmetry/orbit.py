@@ -40,8 +40,8 @@ class Orbit:
     Example:
         >>> Orbit("x[a,b] Z[b] Z[a]")
         Orbit('x[i,j] Z[i] Z[j]')
-        >>> Orbit("x[i,j] X[i] Y[j]").operator([[0, 0], [2, 0]]).to_sparse_list()
-        [('YX', [0, 1], (2+0j))]
+        >>> Orbit("x[i,j] X[i] Y[j]").operator([[0, 0], [2, 0]])
+        SparsePauliOp(['XY'], coeffs=[2.+0.j])
     """
 
     pattern: Pattern

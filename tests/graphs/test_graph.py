@@ -1,0 +1,140 @@
+import json
+
+import networkx as nx
+import numpy as np
+import oracles
+import pandas as pd
+import pytest
+import rustworkx as rx
+import scipy.sparse
+from numpy.testing import assert_array_equal
+
+import qgraph_qiskit as qg
+from qgraph_qiskit.graphs import as_graphs
+
+
+@pytest.mark.parametrize("kind", [nx.Graph, nx.DiGraph, nx.MultiGraph, nx.MultiDiGraph])
+def test_networkx_graphs_keep_their_order_weights_and_loops(kind):
+    source = kind()
+    source.add_nodes_from([5, "a", (1, 2), 0, "alone"])
+    source.add_weighted_edges_from([(0, 5, 2.5), ("a", "a", -1), (5, 0, 3), ((1, 2), "a", 4)])
+    source.add_edge(0, "a")
+    graph = qg.Graph(source)
+    assert graph.nodes == (5, "a", (1, 2), 0, "alone")
+    assert_array_equal(graph.adjacency, nx.to_numpy_array(source))
+    assert graph.directed == source.is_directed()
+
+
+def test_every_kind_of_matrix_gives_the_same_graph():
+    x = oracles.random_graph(5, 0).adjacency
+    sparse = [scipy.sparse.csr_array(x), scipy.sparse.coo_matrix(x), scipy.sparse.lil_array(x)]
+    for data in [x.tolist(), x.astype(complex), pd.DataFrame(x), *sparse]:
+        assert qg.Graph(data) == qg.Graph(x)
+
+
+def test_a_data_frame_is_aligned_by_its_labels():
+    frame = pd.DataFrame([[3, 0], [0, 2]], index=["b", "a"], columns=["a", "b"])
+    assert_array_equal(qg.Graph(frame).adjacency, [[0, 2], [3, 0]])
+
+
+def test_a_graph_does_not_follow_its_source():
+    x = np.ones((2, 2))
+    graph = qg.Graph(x)
+    x[0, 1] = 7
+    assert graph.adjacency[0, 1] == 1
+
+
+def test_rustworkx_graphs_with_holes_and_any_payload():
+    source = rx.PyDiGraph()
+    source.add_nodes_from([{"charge": 1}, None, {"charge": -2}, "d"])
+    source.add_edges_from([(0, 2, 1.5), (2, 3, {"weight": 2}), (3, 0, None)])
+    source.remove_node(1)
+    graph = qg.Graph(source)
+    assert graph.nodes == (0, 2, 3)
+    assert_array_equal(graph.adjacency, [[0, 1.5, 0], [0, 0, 2], [1, 0, 0]])
+    assert_array_equal(graph.tensor("charge").dense(3), [1, -2, 0])
+
+
+def test_geometric_graphs_and_batches():
+    torch = pytest.importorskip("torch")
+    data = pytest.importorskip("torch_geometric.data")
+    one = data.Data(
+        x=torch.tensor([[1.0, 0], [0, 2], [3, 0]]),
+        edge_index=torch.tensor([[0, 1], [1, 2]]),
+        edge_weight=torch.tensor([2.0, 4.0]),
+        y=torch.tensor([1]),
+    )
+    graph = qg.Graph(one)
+    assert_array_equal(graph.adjacency, [[0, 2, 0], [0, 0, 4], [0, 0, 0]])
+    assert_array_equal(graph.tensor("node_x_1").dense(3), [0, 2, 0])
+    assert graph.label == 1
+    assert as_graphs(data.Batch.from_data_list([one, one])) == [graph, graph]
+
+
+def test_attributes_become_channels_that_are_the_same_across_a_data_set():
+    source = nx.Graph()
+    source.add_node("a", element="C", x=0.5, size=1, pos=(1, 2), junk=float("nan"))
+    source.add_node("b", element="Cl-", x=1.5, size=2, pos=(3, 4), junk=1)
+    source.add_edge("a", "b", kind="double bond", size=7)
+    graph = qg.Graph(source)
+    assert graph.channels == {
+        **dict.fromkeys(["element=C", "element=Cl-", "node_x", "node_size", "pos_0", "pos_1"], 1),
+        **dict.fromkeys(["kind=double%20bond", "edge_size"], 2),
+    }
+    for name, order in graph.channels.items():
+        assert qg.Orbit(f"{name}[{','.join('ij'[:order])}] Z[i]").operator(graph).coeffs.any()
+    assert_array_equal(graph.tensor("element=N").dense(2), [0, 0])
+    assert_array_equal(qg.Graph([[0]]).tensor("kind=single", 2).dense(1), [[0]])
+    with pytest.raises(ValueError, match=r"no feature 'junk'.*element=C"):
+        graph.tensor("junk")
+
+
+def test_a_hyperedge_counts_once_for_each_ordering():
+    graph = qg.Graph(nx.path_graph("abcd")).with_hyperedges("t", ["abd"], [0.5])
+    assert qg.Orbit("t[i,j,k] Z[i] Z[j] Z[k]").operator(graph).to_list() == [("ZIZZ", 3)]
+    with pytest.raises(ValueError, match="limit"):
+        qg.Graph(np.zeros((14, 14))).with_hyperedges("t", [range(14)])
+
+
+def test_json_and_permutation_keep_everything():
+    graph = qg.Graph(
+        oracles.random_graph(4, 1),
+        nodes=["=1+1", (1, ("a", 2)), np.int64(3), frozenset([1])],
+        features={"element": list("CNCO")},
+        name="g",
+        label=np.int64(2),
+    )
+    copy = qg.Graph.from_dict(json.loads(json.dumps(graph.to_dict())))
+    assert (copy, copy.nodes[:3], copy.name, copy.label) == (graph, graph.nodes[:3], "g", 2)
+    order = [2, 0, 3, 1]
+    moved = graph.permuted(order)
+    assert_array_equal(moved.adjacency, graph.adjacency[np.ix_(order, order)])
+    assert_array_equal(moved.tensor("element=C").dense(4), [1, 1, 0, 0])
+    assert moved != graph
+    assert moved.permuted(np.argsort(order)) == graph
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        ([[0, np.nan], [1, 0]], "finite, got NaN"),
+        ([[0, 1j], [1, 0]], "real"),
+        (np.ones((2, 3)), "square"),
+        ([["a", "b"], ["c", "d"]], "numbers"),
+        (nx.Graph([(0, 1, {"weight": "heavy"})]), "numbers"),
+        (nx.Graph([(0, 1, {"weight": None})]), "finite"),
+        (nx.Graph(), "1 to 1,000,000 nodes"),
+        (scipy.sparse.coo_array((10**9, 10**9)), "1 to 1,000,000 nodes"),
+        ("graphs.g6", "read_graphs"),
+    ],
+)
+def test_bad_input_names_the_graph_and_the_cause(data, cause):
+    with pytest.raises((ValueError, TypeError), match=f"graph 1.*{cause}"):
+        as_graphs([nx.path_graph(3), data])
+
+
+def test_one_graph_is_told_from_a_list_of_graphs():
+    x = [[0, 1], [1, 0]]
+    for data, count in [(x, 1), (np.array(x), 1), ([x], 1), ([x, x], 2), (np.array([x] * 3), 3)]:
+        assert as_graphs(data) == [qg.Graph(x)] * count
+    assert as_graphs([]) == []
