@@ -1,0 +1,105 @@
+"""What the text of a cell means: a number as people write it, a node's name, a column's name."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+Locate = Callable[[int], str]
+
+_NUMBER = re.compile(r"[-+−]?(\d[\d.,\s']*|[.,]\d+)([eE][-+]?\d+)?|[-+]?(nan|inf|infinity)", re.I)
+# Also a number with a unit, a currency sign or an accountant's brackets.
+_QUANTITY = re.compile(r"\W{0,2}[\d.,\s]*\d\s?[^\d]{0,6}")
+_WHOLE = re.compile(r"-?(0|[1-9]\d*)(\.0*)?|-?\d\.\d+[eE]\+\d\d?", re.ASCII)
+_GROUPED = r"[-+]?[1-9]\d{0,2}([%s\s']\d{3})+"
+
+
+def is_number(text: str) -> bool:
+    """Return whether `text` is a number in some spelling, even one that `numbers` refuses."""
+    return _NUMBER.fullmatch(text) is not None
+
+
+def holds_numbers(values: Sequence[Any]) -> bool:
+    """Return whether at least half of a column's filled cells are meant as numbers."""
+    filled = [value for value in values[:: len(values) // 1000 + 1] if value not in (None, "")]
+    meant = sum(
+        bool(is_number(value) or _QUANTITY.fullmatch(value))
+        if isinstance(value, str)
+        else type(value) in (int, float)
+        for value in filled
+    )
+    return meant > 0 and 2 * meant >= len(filled)
+
+
+def numbers(
+    cells: Sequence[Any], locate: Locate, decimal: str | None, *, european: bool = False
+) -> np.ndarray:
+    """Return finite floats, or raise an error that names the first cell that is not one.
+
+    Args:
+        cells: Text or numbers.
+        locate: Says where cell k is.
+        decimal: The decimal mark, or None to take it from the cells.
+        european: Whether the file is one in which 1.234 may well mean 1234.
+    """
+    if decimal != "," and not european:
+        try:
+            values = np.fromiter(map(float, cells), float, len(cells))
+            if np.isfinite(values).all():
+                return values
+        except (TypeError, ValueError, OverflowError):
+            pass
+    texts = [cell.strip().replace("−", "-") if isinstance(cell, str) else "" for cell in cells]
+    mark = decimal or _decimal_mark(texts, locate, european)
+    grouped = re.compile(_GROUPED % ("," if mark == "." else ".") + rf"(\{mark}\d*)?")
+    values = np.empty(len(cells))
+    for k, (cell, text) in enumerate(zip(cells, texts, strict=True)):
+        if grouped.fullmatch(text):
+            text = re.sub(rf"[^-+\d{mark}]", "", text)
+        try:
+            values[k] = float(text.replace(mark, ".") if text else cell)
+        except (TypeError, ValueError, OverflowError):
+            values[k] = math.nan
+        if not math.isfinite(values[k]) or (mark == "," and "." in text):
+            got = "nothing" if cell in (None, "") else repr(cell)
+            raise ValueError(f"{locate(k)} must be a finite number, got {got}.")
+    return values
+
+
+def _decimal_mark(texts: Sequence[str], locate: Locate, european: bool) -> str:
+    """Take the mark from the first number that can be read in only one way."""
+    unclear = None
+    for k, text in enumerate(texts):
+        marks = re.findall("[.,]", text)
+        if not marks or not is_number(text):
+            continue
+        if marks.count(marks[-1]) > 1:
+            return "." if marks[-1] == "," else ","
+        if not re.fullmatch(r"[-+]?[1-9]\d{0,2}[.,]\d{3}", text):
+            return marks[-1]
+        if unclear is None and (european or marks == [","]):
+            unclear = k
+    if unclear is not None:
+        raise ValueError(
+            f"{locate(unclear)} is {texts[unclear]!r}, whose mark may set off decimals or "
+            "thousands. Set the option decimal to '.' or ','."
+        )
+    return "."
+
+
+def column_key(name: object) -> str:
+    """Return a column's name without what people vary: case, spaces and underscores."""
+    return re.sub(r"[\s_.:-]", "", unicodedata.normalize("NFKC", str(name))).casefold()
+
+
+def node_labels(texts: Sequence[str]) -> list[Hashable]:
+    """Return integers if every name is a whole number (but not like 007), and else clean text."""
+    if all(map(_WHOLE.fullmatch, texts)):
+        return [int(float(t)) if "+" in t else int(t.partition(".")[0]) for t in texts]
+    return [
+        text if text.isascii() else unicodedata.normalize("NFC", text).replace("\xa0", " ")
+        for text in texts
+    ]

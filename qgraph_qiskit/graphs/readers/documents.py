@@ -1,0 +1,223 @@
+"""Formats whose nodes and edges are records with attributes: GraphML, GML and node-link JSON."""
+
+import json
+import re
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from typing import Any
+from xml.etree import ElementTree
+
+import numpy as np
+
+from qgraph_qiskit.graphs.graph import Graph
+from qgraph_qiskit.graphs.readers.cells import column_key, node_labels
+from qgraph_qiskit.graphs.readers.delimited import table_graphs
+from qgraph_qiskit.graphs.readers.edge_lists import end_columns
+from qgraph_qiskit.graphs.readers.rules import Listing, build, split_weights
+from qgraph_qiskit.graphs.readers.sources import Options, Source
+from qgraph_qiskit.graphs.readers.tables import Table
+
+Record = Mapping[str, Any]
+
+
+def read_graphml(source: Source, options: Options) -> Iterator[Graph]:
+    """Yield each graph of a GraphML file."""
+    from networkx import GraphMLReader, NetworkXError
+
+    reader = GraphMLReader(force_multigraph=True)
+    try:
+        root = ElementTree.fromstring(source.data().lstrip())
+        for element in root.iter():
+            if not element.tag.startswith("{"):
+                element.tag = f"{{{reader.NS_GRAPHML}}}{element.tag}"
+            if element.tag.endswith("}edge"):
+                # networkx would let two parallel edges with one id overwrite each other.
+                element.attrib.pop("id", None)
+            if element.tag.endswith("}node") and element.find("{*}graph") is not None:
+                element.set("yfiles.foldertype", "group")
+        graphs = list(reader(string=ElementTree.tostring(root)))
+    except (ElementTree.ParseError, NetworkXError, KeyError) as error:
+        raise ValueError(f"This is not valid GraphML: {error}") from None
+    for k, graph in enumerate(graphs):
+        yield _from_networkx(graph, options, source.stem + f"[{k}]" * (len(graphs) > 1))
+
+
+def read_gml(source: Source, options: Options) -> Iterator[Graph]:
+    """Yield the graph of a GML file. Labels name the nodes if they tell them apart."""
+    from networkx import NetworkXError, parse_gml, relabel_nodes
+
+    # Published files repeat edges without declaring a multigraph, which networkx refuses.
+    text = re.sub(r"(?m)(^|\s)graph\s*\[", r"\g<0> multigraph 1 ", source.text(), count=1)
+    text = text.encode("ascii", "xmlcharrefreplace").decode()
+    try:
+        graph = parse_gml(text, label=None)
+    except (NetworkXError, AttributeError, TypeError) as error:
+        raise ValueError(f"This is not valid GML: {error}") from None
+    labels = {node: str(label) for node, label in graph.nodes(data="label") if label is not None}
+    if len(set(labels.values())) == len(graph):
+        graph = relabel_nodes(graph, labels)
+        for record in graph.nodes.values():
+            del record["label"]
+    yield _from_networkx(graph, options, source.stem)
+
+
+def _from_networkx(graph: Any, options: Options, name: str) -> Graph:
+    node_default, edge_default = (graph.graph.get(f"{k}_default", {}) for k in ("node", "edge"))
+    position = {node: k for k, node in enumerate(graph)}
+    edges = list(graph.edges(data=True))
+    listing = Listing(
+        nodes=_names([str(node) for node in graph]),
+        pairs=np.array([(position[u], position[v]) for u, v, _ in edges], np.intp).reshape(-1, 2),
+        directed=graph.is_directed(),
+        node_attributes=[node_default | record for record in graph.nodes.values()],
+        name=name,
+        label=graph.graph.get("label"),
+    )
+    return _with_records(
+        listing, _columns([edge_default | record for *_, record in edges]), options
+    )
+
+
+def _names(texts: Sequence[str]) -> Sequence[Hashable]:
+    labels = node_labels(texts)
+    return labels if len(set(labels)) == len(labels) else texts
+
+
+def _columns(records: Sequence[Record]) -> dict[str, Sequence[Any]]:
+    """An absent attribute is None. A null one is empty, so that it cannot pass for a weight."""
+    keys = dict.fromkeys(key for record in records for key in record)
+    return {key: ["" if r.get(key, 0) is None else r.get(key) for r in records] for key in keys}
+
+
+def _with_records(listing: Listing, columns: Mapping[str, Any], options: Options) -> Graph:
+    def locate(k: int) -> str:
+        source, target = (listing.nodes[position] for position in listing.pairs[k])
+        return f"of the edge from {source!r} to {target!r}"
+
+    listing.weights, others = split_weights(columns, options, locate)
+    listing.edge_attributes = {
+        key: [None if value == "" else value for value in values] for key, values in others.items()
+    }
+    return build(listing, options)
+
+
+def read_json(source: Source, options: Options) -> Iterator[Graph]:
+    """Yield node-link graphs, or the graph of a matrix or of a list of edges.
+
+    A file may hold a list of node-link graphs, or one on each line, which is read as a stream.
+    """
+    if re.match(rb"\s*\{.*\}\s*[\r\n]\s*\{", source.head) or source.suffix in (".jsonl", ".ndjson"):
+        lines = (line for block in source.blocks() for line in block if line.strip())
+        for k, line in enumerate(lines):
+            document = _parse(line.decode(), f"Record {k + 1}")
+            yield _node_link(document, options, f"{source.stem}[{k}]")
+        return
+    document = _parse(source.text(), "This")
+    if not isinstance(document, list):
+        yield _node_link(document, options, source.stem)
+    elif document and all(isinstance(row, list) and row for row in document):
+        yield from _json_table(document, options, source.stem)
+    elif document and all(isinstance(r, dict) and _get(r, "nodes") is None for r in document):
+        columns = _columns(document)
+        rows = [list(columns), *zip(*columns.values(), strict=True)]
+        yield from _json_table(rows, options, source.stem)
+    else:
+        for k, item in enumerate(document):
+            yield _node_link(item, options, f"{source.stem}[{k}]")
+
+
+def _parse(text: str, what: str) -> Any:
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        raise ValueError(f"{what} is not valid JSON: {error}.") from None
+
+
+def _json_table(rows: Sequence[Sequence[Any]], options: Options, name: str) -> Iterator[Graph]:
+    cells = [["" if cell is None else str(cell).strip() for cell in row] for row in rows]
+    return table_graphs(Table(cells, range(1, len(cells) + 1), separator=" "), options, name)
+
+
+def _key(record: Record, *names: str) -> str | None:
+    keys = {column_key(key): key for key in record}
+    return next((keys[name] for name in names if name in keys), None)
+
+
+def _get(record: Record, *names: str) -> Any:
+    key = _key(record, *names)
+    return None if key is None else record[key]
+
+
+def _node_link(document: Any, options: Options, name: str) -> Graph:
+    nodes, links = (
+        _get(document, *keys) if isinstance(document, dict) else None
+        for keys in (["nodes", "vertices"], ["links", "edges"])
+    )
+    if not isinstance(nodes, list) or not isinstance(links, list):
+        got = list(document)[:8] if isinstance(document, dict) else type(document).__name__
+        raise ValueError(f"A node-link graph needs the lists 'nodes' and 'links', got {got}.")
+    nodes = [node if isinstance(node, dict) else {"id": node} for node in nodes]
+    columns = _columns([_link_record(link) for link in links])
+    ends = [columns.pop(end) for end in end_columns(columns, options)] if links else [[], []]
+    naming, labels, pairs = _resolve(nodes, ends)
+    directed = _get(document, "directed")
+    if str(directed).lower() not in ("none", "true", "false", "1", "0"):
+        raise ValueError(f"'directed' must be true or false, got {directed!r}.")
+    details = _get(document, "graph")
+    details = document | (details if isinstance(details, dict) else {})
+    listing = Listing(
+        nodes=labels,
+        pairs=pairs,
+        directed=None if directed is None else str(directed).lower() in ("true", "1"),
+        node_attributes=[{k: v for k, v in n.items() if k not in (naming, "index")} for n in nodes],
+        name=str(details.get("name") or name),
+        label=details.get("label"),
+    )
+    return _with_records(listing, columns, options)
+
+
+def _link_record(link: Any) -> Record:
+    if isinstance(link, list) and 2 <= len(link) <= 3:
+        return dict(zip(("source", "target", "weight"), link, strict=False))
+    if not isinstance(link, dict):
+        raise ValueError(f"A link must have a source and a target, got {link!r}.")
+    return link
+
+
+def _spelled(value: Any) -> str:
+    """One spelling for 1, 1.0 and "1", as a file may mix them."""
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return str(node_labels([str(value).strip()])[0])
+
+
+def _resolve(
+    nodes: Sequence[Record], ends: Sequence[Sequence[Any]]
+) -> tuple[str | None, Sequence[Hashable], np.ndarray]:
+    """Return the key that names the nodes, their labels, and the links' positions.
+
+    Links refer to ids. As in D3, they may be positions instead if the nodes' names are text.
+    """
+    naming = _key({key: None for node in nodes for key in node}, "id", "key", "name", "label")
+    values = [node.get(naming) for node in nodes] if naming else list(range(len(nodes)))
+    names = [_spelled(value) for value in values]
+    place = {name: k for k, name in enumerate(names) if values[k] not in (None, "")}
+    used = [[_spelled(end) for end in side] for side in ends]
+    is_id = column_key(naming) in ("id", "key")
+    if len(place) < len(nodes):
+        if is_id:
+            k = next(k for k, name in enumerate(names) if place.get(name) != k)
+            raise ValueError(f"Each node needs its own id, but node {k} has {values[k]!r}.")
+        naming, place, values, names = None, {}, [], [str(k) for k in range(len(nodes))]
+    by_position = bool(names) and not any(end in place for side in used for end in side)
+    if (by_position and not (is_id and names[0].isdecimal())) or (
+        not is_id and all(type(end) is int for side in ends for end in side)
+    ):
+        place = {str(k): k for k in range(len(nodes))}
+    for side, raw in zip(used, ends, strict=True):
+        for k, end in enumerate(side):
+            if end not in place:
+                raise ValueError(f"Link {k} names {raw[k]!r}, which is not among the nodes.")
+    pairs = np.array([[place[end] for end in side] for side in used], np.intp).T
+    if values and all(isinstance(v, list) and all(map(np.isscalar, v)) for v in values):
+        return naming, [tuple(value) for value in values], pairs
+    return naming, _names(names), pairs

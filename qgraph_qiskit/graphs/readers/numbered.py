@@ -1,0 +1,169 @@
+"""Formats that state a node count and then list edges by number: Gset, DIMACS and Pajek."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from qgraph_qiskit.graphs.convert import check_num_nodes
+from qgraph_qiskit.graphs.graph import Graph
+from qgraph_qiskit.graphs.readers.cells import is_number, node_labels, numbers
+from qgraph_qiskit.graphs.readers.rules import Listing, build
+from qgraph_qiskit.graphs.readers.sources import Options, Source
+from qgraph_qiskit.graphs.readers.tables import Table
+
+
+@dataclass
+class _Edges:
+    """Rows of `source target [weight]`, with their lines and whether each is an arc."""
+
+    rows: list[Sequence[str]] = field(default_factory=list)
+    lines: list[int] = field(default_factory=list)
+    arcs: list[bool] = field(default_factory=list)
+
+    def add(self, row: Sequence[str], line: int, arc: bool) -> None:
+        if not 2 <= len(row) <= 3:
+            raise ValueError(f"Line {line} must hold two nodes and at most a weight, got {row}.")
+        self.rows.append(row)
+        self.lines.append(line)
+        self.arcs.append(arc)
+
+    def listing(self, nodes: range, options: Options, name: str) -> Listing:
+        ends = [cell for row in self.rows for cell in row[:2]]
+        pairs = _positions(ends, np.repeat(self.lines, 2), nodes).reshape(-1, 2)
+        listing = Listing(nodes=nodes, pairs=pairs, directed=np.array(self.arcs, bool), name=name)
+        if options.weight is not False and any(len(row) > 2 for row in self.rows):
+            cells = [row[2] if len(row) > 2 else "1" for row in self.rows]
+            listing.weights = numbers(
+                cells, lambda k: f"The weight on line {self.lines[k]}", options.decimal
+            )
+        return listing
+
+
+def _positions(cells: Sequence[str], lines: Sequence[int] | np.ndarray, nodes: range) -> np.ndarray:
+    values = numbers(cells, lambda k: f"A node on line {lines[k]}", ".")
+    if (
+        wrong := np.flatnonzero((values % 1 != 0) | (values < nodes[0]) | (values > nodes[-1]))
+    ).size:
+        raise ValueError(
+            f"Line {lines[wrong[0]]} names node {cells[wrong[0]]}, "
+            f"but the nodes are {nodes[0]} to {nodes[-1]}."
+        )
+    return values.astype(np.intp) - nodes[0]
+
+
+def _counts(cells: Sequence[str], line: int, expected: int) -> list[int]:
+    """Read a header's node count and, if `expected` is 2, its edge count."""
+    if len(cells) != expected or not all(map(str.isdecimal, cells)):
+        what = "nodes" if expected == 1 else "nodes and edges"
+        raise ValueError(f"Line {line} must count the {what}, got {list(cells)}.")
+    check_num_nodes(int(cells[0]))
+    return [int(cell) for cell in cells]
+
+
+def _check_complete(promised: int, found: int) -> None:
+    if found != promised:
+        raise ValueError(
+            f"The header promises {promised:,} edges, but the file lists {found:,}. "
+            "It may be cut short."
+        )
+
+
+def gset_graph(table: Table, options: Options, name: str) -> Graph:
+    """Return the graph of a `nodes edges` row followed by the edges, numbered from 1 or 0."""
+    num_nodes, num_edges = _counts(table.rows[0], table.lines[0], 2)
+    _check_complete(num_edges, len(table.rows) - 1)
+    edges = _Edges()
+    for row, line in zip(table.rows[1:], table.lines[1:], strict=True):
+        edges.add(row, line, bool(options.directed))
+    first = 0 if any("0" in row[:2] for row in edges.rows) else 1
+    return build(edges.listing(range(first, first + num_nodes), options, name), options)
+
+
+def read_dimacs(source: Source, options: Options) -> Iterator[Graph]:
+    """Yield the graph of `e` (edge) or `a` (arc) lines. `n` lines give the feature `value`."""
+    edges, values, counts = _Edges(), {}, None
+    for line, text in enumerate(source.text("latin-1").lower().split("\n"), 1):
+        kind, *cells = text.split() or ["c"]
+        if kind == "p" and counts is None:
+            counts = _counts(cells[-2:], line, 2)
+        elif kind in ("e", "a"):
+            edges.add(cells, line, kind == "a")
+        elif kind == "n" and len(cells) == 2:
+            values[line] = cells
+        elif not kind.startswith(("c", "%", "#")):
+            raise ValueError(f"Line {line} must start with c, p, e, a or n, got {text[:40]!r}.")
+    if counts is None:
+        raise ValueError("A DIMACS file needs a line like `p edge 17 39`.")
+    listing = edges.listing(range(1, counts[0] + 1), options, source.stem)
+    # Some published instances list each edge in both directions but count it once.
+    distinct = len(np.unique(np.sort(listing.pairs), axis=0))
+    if counts[1] != distinct:
+        _check_complete(counts[1], len(edges.rows))
+    if values:
+        records: list[dict[str, float | str]] = [{} for _ in listing.nodes]
+        positions = _positions(
+            [c[0] for c in values.values()], list(values), range(1, counts[0] + 1)
+        )
+        for position, (_, value) in zip(positions, values.values(), strict=True):
+            records[position]["value"] = float(value) if is_number(value) else value
+        listing.node_attributes = records
+    yield build(listing, options)
+
+
+def read_pajek(source: Source, options: Options) -> Iterator[Graph]:
+    """Yield each network of a Pajek file. Drawing instructions are left out.
+
+    networkx's parser is not used: it reads only the first of `*Arcs` and `*Edges`, merges nodes
+    with equal labels, and drops a weight that it cannot read.
+    """
+    networks: list[list[tuple[str, int, list[str]]]] = []
+    section, inside = "", False
+    for line, text in enumerate(source.text().split("\n"), 1):
+        cells = [a or b for a, b in re.findall(r'"([^"]*)"|(\S+)', text)]
+        if not cells or text.lstrip().startswith(("%", "#")):
+            continue
+        if text.lstrip().startswith("*"):
+            previous, section = section, cells[0].lower()
+            if section == "*vertices":
+                # A partition or a vector repeats this keyword for its own values.
+                inside = previous not in ("*partition", "*vector", "*permutation", "*cluster")
+                networks += [[("count", line, cells[1:2])]] if inside else []
+            elif section not in ("*edges", "*arcs", "*edgeslist", "*arcslist", "*matrix"):
+                inside = False
+        elif inside:
+            networks[-1].append((section, line, cells))
+    for k, rows in enumerate(networks):
+        name = source.stem if len(networks) == 1 else f"{source.stem}[{k}]"
+        yield build(_pajek_listing(rows, options, name), options)
+
+
+def _pajek_listing(rows: list[tuple[str, int, list[str]]], options: Options, name: str) -> Listing:
+    (num_nodes,) = _counts(rows[0][2], rows[0][1], 1)
+    nodes, edges, matrix_rows = range(1, num_nodes + 1), _Edges(), 0
+    for section, line, cells in rows[1:]:
+        if section in ("*edges", "*arcs"):
+            weighted = len(cells) % 2 == 1 or (len(cells) > 2 and is_number(cells[2]))
+            edges.add(cells[: 2 + weighted], line, section == "*arcs")
+        elif section.endswith("list"):
+            for other in cells[1:]:
+                edges.add([cells[0], other], line, section == "*arcslist")
+        elif section == "*matrix":
+            if len(cells) != num_nodes:
+                raise ValueError(f"Line {line} must have {num_nodes} entries, got {len(cells)}.")
+            matrix_rows += 1
+            for column, cell in enumerate(cells, 1):
+                if cell != "0":
+                    edges.add([str(matrix_rows), str(column), cell], line, True)
+    listing = edges.listing(nodes, options, name)
+    named = [(line, cells) for section, line, cells in rows if section == "*vertices" and cells[1:]]
+    positions = _positions([cells[0] for _, cells in named], [line for line, _ in named], nodes)
+    labels = list(map(str, nodes))
+    for position, (_, cells) in zip(positions, named, strict=True):
+        labels[position] = cells[1]
+    if len(set(names := node_labels(labels))) == num_nodes:
+        listing.nodes = names
+    else:
+        listing.node_attributes = [{"label": label} for label in labels]
+    return listing
