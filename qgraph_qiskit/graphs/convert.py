@@ -81,7 +81,9 @@ def convert(data: Any, weight: str | None) -> Parts:
         parts = _from_records(dict(data.nodes(data=True)), edges, data.is_directed(), weight)
         return Parts(*parts, str(data.name) or None, data.graph.get("label"))
     if _is_a(data, "rustworkx", "PyGraph", "PyDiGraph"):
-        nodes = {i: data[i] if isinstance(data[i], Mapping) else {} for i in data.node_indices()}
+        nodes: dict[Hashable, Any] = {
+            i: data[i] if isinstance(data[i], Mapping) else {} for i in data.node_indices()
+        }
         edges = [(u, v, _payload(item, weight)) for u, v, item in data.weighted_edge_list()]
         return Parts(*_from_records(nodes, edges, _is_a(data, "rustworkx", "PyDiGraph"), weight))
     if _is_a(data, "torch_geometric.data", "Data"):
@@ -179,7 +181,7 @@ def _named_apart(nodes: dict[str, Feature], edges: dict[str, Feature]) -> dict[s
 def _from_geometric(data: Any) -> Parts:
     def read(key: str) -> np.ndarray | None:
         value = getattr(data, key, None)
-        return value.detach().cpu().numpy() if hasattr(value, "detach") else None
+        return value.numpy(force=True) if value is not None and hasattr(value, "numpy") else None
 
     check_num_nodes(data.num_nodes or 0)
     index, weights, label = read("edge_index"), read("edge_weight"), read("y")

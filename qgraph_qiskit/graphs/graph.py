@@ -40,6 +40,11 @@ class Graph:
         (('a', 'b'), 1, {'element=C': 1, 'element=O': 1})
     """
 
+    name: str | None
+    label: Any
+    _arcs: Feature
+    _features: dict[str, Feature]
+
     def __init__(
         self,
         data: Any,
@@ -190,7 +195,9 @@ class Graph:
         try:
             rows = [[position[node] for node in edge] for edge in edges]
         except KeyError as error:
-            raise ValueError(f"A hyperedge names {error}, not a node of {self.title}.") from None
+            raise ValueError(
+                f"A hyperedge names {error.args[0]!r}, not a node of {self.title}."
+            ) from None
         values = np.ones(len(rows)) if weights is None else weights
         return self.with_features({name: Feature.from_hyperedges(rows, values)})
 
@@ -203,13 +210,13 @@ class Graph:
         moves = np.full(self.num_nodes, -1)
         moves[kept] = np.arange(len(kept))
         features = {name: feature.renumbered(moves) for name, feature in self._features.items()}
-        nodes = [self._nodes[i] for i in kept]
+        nodes = [self._nodes[i] for i in kept.tolist()]
         return Graph(Parts(nodes, self._arcs.renumbered(moves), features, self.name, self.label))
 
     def permuted(self, order: ArrayLike) -> "Graph":
         """Return the relabelled graph whose adjacency is `adjacency[np.ix_(order, order)]`."""
         if np.shape(order) != (self.num_nodes,):
-            raise ValueError(f"order must list all {self.num_nodes} positions, got {order}.")
+            raise ValueError(f"order must list all {self.num_nodes} positions, got {order!r}.")
         return self.subgraph(order)
 
     def to_networkx(self) -> Any:

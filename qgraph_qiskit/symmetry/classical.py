@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -53,7 +54,7 @@ def apply_map(pattern: Pattern, tensor: np.ndarray | Feature, num_nodes: int) ->
     for each way that summed indices can meet output indices, never touches more than the
     input and the output.
     """
-    result = np.zeros(output_shape(len(pattern.output_indices), num_nodes))
+    result: Any = np.zeros(output_shape(len(pattern.output_indices), num_nodes))
     inputs = list(dict.fromkeys(pattern.input_indices))
     outputs = list(dict.fromkeys(pattern.output_indices))
     if len(pattern.pins) > num_nodes:

@@ -53,7 +53,7 @@ def test_steps_are_equivariant_or_refused(text, directed):
         abs(value - strings.get(label.translate(swap), 0)) > 1e-9
         for label, value in strings.items()
     ):
-        with pytest.raises(ValueError, match="no equivariant split.*different coefficients"):
+        with pytest.raises(ValueError, match=r"no equivariant split.*different coefficients"):
             encoding.circuit(graph)
         return
     plain, moved = (
