@@ -40,11 +40,11 @@ def trace_scores(pairs: Any, *, power: float = 0.0, damping: float = 0.25) -> np
     """Spread the state's amplitudes with its partial trace over suffixes.
 
     With Ψ the table of amplitudes √p, the scores are ρ Ψ. The trace over prefixes, applied from
-    the other side, gives the same. ``power=1, damping=0`` uses the state of the data themselves.
-    The options prepare the probabilities, so the amplitudes see half of each.
+    the other side, gives the same. The prepared weights are the amplitudes, so
+    ``power=0.5, damping=0`` uses the state of the data themselves.
     """
     joint = as_distribution(pairs)
-    prepared = joint.with_weights(_prepared(joint.weights.toarray(), power, damping))
+    prepared = joint.with_weights(_prepared(joint.weights.toarray(), power, damping) ** 2)
     return prepared.prefix_density().to_numpy() @ prepared.probabilities.sqrt().toarray()
 
 
@@ -55,12 +55,12 @@ def equivariant_scores(
 
     At depth one that is zero on every absent link, but not between two nodes of one side that
     share neighbours. So the scores are C W + W C', with C and C' the two same-side blocks
-    without their diagonals, and W the prepared weights.
+    of the output, and W the prepared weights.
 
     Args:
         pairs: The known links.
-        power: See the module.
-        damping: See the module.
+        power: The weights are raised to this power; 0 keeps only which links exist.
+        damping: Each is then divided by its ends' summed weights, raised to this power.
         angle: The ZZ angle, for weights scaled to a root mean square of 1. The X angle is π/4,
             where same-side correlations are largest.
         **options: Passed to `Model`, such as ``backend`` and ``shots``. Exact by default.

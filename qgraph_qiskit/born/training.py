@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable
+from functools import cache
 from typing import Any, Literal
 
 import numpy as np
@@ -153,15 +154,24 @@ def _descend(
 
     if not steps:
         return params
-    return minimize(
-        ansatz.value_and_gradient,
-        params,
-        args=(loss,),
-        jac=True,
-        method="L-BFGS-B",
-        options={"maxiter": steps, "maxfun": 20 * steps, "ftol": 1e-12, "gtol": 1e-8},
-        callback=lambda intermediate_result: history.append(float(intermediate_result.fun)),
-    ).x
+    # L-BFGS makes many tiny BLAS calls, which threads slow by up to fifty times.
+    with _thread_pools().limit(limits=1, user_api="blas"):
+        return minimize(
+            ansatz.value_and_gradient,
+            params,
+            args=(loss,),
+            jac=True,
+            method="L-BFGS-B",
+            options={"maxiter": steps, "maxfun": 20 * steps, "ftol": 1e-12, "gtol": 1e-8},
+            callback=lambda intermediate_result: history.append(float(intermediate_result.fun)),
+        ).x
+
+
+@cache
+def _thread_pools() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
 
 
 def _observer(

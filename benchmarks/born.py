@@ -1,0 +1,96 @@
+"""One training step of a Born machine, against PennyLane-Lightning and `SamplerQNN`.
+
+A gradient step is the Hellinger loss and its exact gradient; an SPSA step is two evaluations of KL.
+Every side runs the same circuit, and must return the same numbers before it is timed.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import pennylane as qml
+from qiskit_machine_learning.neural_networks import SamplerQNN
+from qiskit_machine_learning.primitives import QMLSampler
+from scipy.sparse import csr_matrix, diags_array
+
+from benchmarks.harness import Row, best_time
+from qgraph_qiskit.born import Ansatz
+from qgraph_qiskit.born.losses import Objective
+
+LAYERS = 10
+Steps = dict[str, Callable[[], Any]]
+
+
+def _ours(ansatz: Ansatz, objective: Objective, points: np.ndarray) -> Steps:
+    return {
+        "gradient": lambda: ansatz.value_and_gradient(points[0], objective.hellinger)[1],
+        "SPSA": lambda: [objective.kl(ansatz.amplitudes(params))[0] for params in points],
+    }
+
+
+def _lightning(ansatz: Ansatz, objective: Objective, points: np.ndarray) -> Steps:
+    """Lightning at its fastest: tapes go straight to the device, and gradients are adjoint."""
+    width = ansatz.num_qubits
+    device = qml.device("lightning.qubit", wires=width)
+    adjoint = qml.devices.ExecutionConfig(gradient_method="adjoint")
+
+    def tape(params: np.ndarray) -> Any:
+        gates = []
+        for layer, angles in enumerate(ansatz.angles(params)):
+            if layer:  # PennyLane's wire 0 is the highest bit.
+                gates += [qml.CNOT([width - 1 - c, width - 1 - t]) for c, t in ansatz.ring]
+            gates += [qml.RY(angle, width - 1 - qubit) for qubit, angle in enumerate(angles)]
+        return qml.tape.QuantumScript(gates, [qml.state()])
+
+    def gradient() -> np.ndarray:
+        # Its adjoint method differentiates only expectation values. The loss has the gradient of
+        # the diagonal observable that holds its derivative by each probability.
+        script = tape(points[0])
+        state = device.execute(script).real
+        diagonal = diags_array(objective.hellinger(state)[1] / (2 * state), format="csr")
+        observable = qml.SparseHamiltonian(csr_matrix(diagonal), range(width))
+        script = qml.tape.QuantumScript(
+            script.operations, [qml.expval(observable)], trainable_params=range(ansatz.num_params)
+        )
+        return np.array(device.compute_derivatives(script, adjoint))
+
+    def spsa() -> list[float]:
+        return [objective.kl(state.real)[0] for state in device.execute([tape(p) for p in points])]
+
+    return {"gradient": gradient, "SPSA": spsa}
+
+
+def _sampler_qnn(ansatz: Ansatz, objective: Objective, points: np.ndarray) -> Steps:
+    circuit = ansatz.circuit()
+    network = SamplerQNN(circuit=circuit, weight_params=circuit.parameters, sampler=QMLSampler())
+
+    def gradient() -> np.ndarray:
+        roots = np.sqrt(network.forward(None, points[0])[0])
+        return objective.hellinger(roots)[1] / (2 * roots) @ network.backward(None, points[0])[1][0]
+
+    def spsa() -> list[float]:
+        return [objective.kl(np.sqrt(network.forward(None, p)[0]))[0] for p in points]
+
+    return {"gradient": gradient, "SPSA": spsa}
+
+
+def rows(quick: bool) -> Iterator[Row]:
+    """Yield each kind of step at each width, against each peer that is in reach."""
+    for width in (6,) if quick else (6, 12, 18):
+        rng = np.random.default_rng(width)
+        ansatz = Ansatz(width, LAYERS)
+        target = rng.dirichlet(np.ones(2**width))
+        problem = (
+            ansatz,
+            Objective(np.sqrt(target), smoothing=0, floor=1e-6),
+            rng.uniform(-np.pi, np.pi, (2, ansatz.num_params)),
+        )
+        peers = {"PennyLane-Lightning": _lightning(*problem)}
+        if width == 6:  # Its parameter-shift gradient takes minutes on wider circuits.
+            peers["SamplerQNN"] = _sampler_qnn(*problem)
+        for kind, step in _ours(*problem).items():
+            ours = best_time(step)
+            for peer, steps in peers.items():
+                np.testing.assert_allclose(steps[kind](), step(), atol=1e-7)
+                case = f"Born machine, {kind} step, {width} qubits, {LAYERS} layers"
+                yield Row(case, ours, peer, best_time(steps[kind], warm=False), target=2)
