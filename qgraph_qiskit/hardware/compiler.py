@@ -1,0 +1,280 @@
+"""Compile an encoding of one graph for one device: try each method and keep the best."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from qiskit import QuantumCircuit
+from qiskit.circuit import ParameterVector
+
+from qgraph_qiskit.encoding import Encoding, Exponential, Program
+from qgraph_qiskit.graphs import Graph, as_graph
+from qgraph_qiskit.hardware.blocks import interactions, starts_fresh, to_blocks, trimmed
+from qgraph_qiskit.hardware.cost import circuit_cost, measured_qubits
+from qgraph_qiskit.hardware.device import Device, as_device
+from qgraph_qiskit.hardware.isa import check_isa
+from qgraph_qiskit.hardware.preset import Preset, run_preset, symmetric_preparation
+from qgraph_qiskit.hardware.synthesis import Routed
+
+_PRESET_SEEDS = 4
+_PLACEMENT_TRIES = 6
+
+
+@dataclass(frozen=True, eq=False)
+class Compiled:
+    """One placement of a graph on a device, routed once for all angles."""
+
+    encoding: Encoding
+    _plan: Routed | Preset = field(repr=False)
+
+    @property
+    def method(self) -> str:
+        """What won: "swap network", "parity network" or "preset"."""
+        return self._plan.method
+
+    def bind(self, params: ArrayLike | None) -> QuantumCircuit:
+        """Return the measured ISA circuit, in which bit i of the register "meas" is node i.
+
+        With `params` None the angles stay unbound, as the elements of a vector θ.
+        """
+        values = None if params is None else self.encoding.check_params(params)
+        circuit = self._plan.circuit(values)
+        if values is None:
+            circuit = _with_every_parameter(circuit, self.encoding.num_params)
+        check_isa(circuit, self._plan.device.working_target)
+        return circuit
+
+
+def compile_circuit(
+    encoding: Encoding,
+    graph: Any,
+    backend: Any,
+    params: ArrayLike | None = None,
+    seed: int | None = None,
+    *,
+    effort: float = 1.0,
+) -> QuantumCircuit:
+    """Return a measured circuit that a device can run. Classical bit i is node i.
+
+    It gives the encoding's exact distribution, on the placement and routing with the lowest
+    estimated error that was found. Qiskit's level-3 preset is one of the candidates.
+
+    Args:
+        encoding: Any encoding.
+        graph: Any graph that fits the device.
+        backend: A `BackendV2`, its `Target`, or a fake device's name.
+        params: The angles. None leaves them unbound, as the elements of a vector θ.
+        seed: Of the search. None is 0, so a circuit is always repeatable.
+        effort: Multiplies the length of the search.
+
+    Example:
+        >>> import networkx as nx
+        >>> import qgraph_qiskit as qg
+        >>> circuit = qg.compile_circuit(qg.qaoa(1), nx.path_graph(5), "FakeManila", [0.2, 0.3])
+        >>> circuit.count_ops()["cx"]
+        4
+    """
+    if params is not None:
+        params = _checked(encoding).check_params(params)
+    (compiled,) = compile_graph(
+        encoding, graph, backend, seed=seed, effort=effort, unbound=params is None
+    )
+    return compiled.bind(params)
+
+
+def compile_graph(
+    encoding: Encoding,
+    graph: Any,
+    backend: Any,
+    *,
+    seed: int | None = None,
+    placements: int = 1,
+    effort: float = 1.0,
+    unbound: bool = False,
+) -> list[Compiled]:
+    """Route a graph once, for circuits at any angles. Results are cached per calibration.
+
+    Args:
+        encoding: Any encoding.
+        graph: Any graph that fits the device.
+        backend: A `BackendV2`, its `Target`, or a fake device's name.
+        seed: Of the search. None is 0.
+        placements: How many to return. The first is the best; each later one measures as many
+            nodes as it can on qubits that are new to them. On a simulator without couplers
+            they are all the same.
+        effort: Multiplies the length of the search.
+        unbound: Compare the candidates with unbound angles, not at the default ones.
+    """
+    seed = 0 if seed is None else seed
+    for name, value, least in (("seed", seed, 0), ("placements", placements, 1)):
+        if not isinstance(value, int | np.integer) or value < least:
+            raise ValueError(f"{name} must be a whole number of at least {least}, got {value!r}.")
+    if not 0 < effort < math.inf:
+        raise ValueError(f"effort must be a positive number, got {effort!r}.")
+    graph = as_graph(graph)
+    check_size(graph, backend)
+    request = _Request(_checked(encoding), graph, as_device(backend), float(effort), unbound)
+    return [Compiled(encoding, plan) for plan in _plans(request, int(seed) % 2**63, placements)]
+
+
+def check_size(graph: Graph, backend: Any) -> None:
+    """Raise ValueError, naming the graph, if the device has too few working qubits for it."""
+    device = as_device(backend)
+    if device.num_qubits and graph.num_nodes > len(device.qubits):
+        raise ValueError(
+            f"Each node needs a qubit, but {graph.title} does not fit on "
+            f"{getattr(backend, 'name', backend if isinstance(backend, str) else 'the target')}: "
+            f"{len(device.qubits)} of its {device.num_qubits} qubits work and are connected. "
+            "Choose a larger device, or leave the graph out."
+        )
+
+
+@dataclass(frozen=True)
+class _Request:
+    encoding: Encoding
+    graph: Graph
+    device: Device
+    effort: float
+    unbound: bool
+
+    @property
+    def params(self) -> np.ndarray | None:
+        """The angles at which candidates are compared."""
+        return None if self.unbound else self.encoding.default_params
+
+
+@lru_cache(maxsize=256)
+def _plans(request: _Request, seed: int, placements: int) -> list[Routed | Preset]:
+    device, n = request.device, request.graph.num_nodes
+    program = trimmed(request.encoding.program(request.graph))
+    crowding = np.zeros((n, len(device.qubits)))
+    if not device.has_couplers:
+        return [Preset(program, device, seed, crowding)] * placements
+    plans = [_best(request, program, seed, crowding)]
+    taken: list[list[int]] = []
+    while len(plans) < placements:
+        taken.append(_sites(plans[-1], request))
+        crowding = crowding.copy()
+        crowding[range(n), taken[-1]] += 1
+        plans.append(_another(request, plans[0], seed, crowding, taken))
+    return plans
+
+
+def _best(request: _Request, program: Program, seed: int, crowding: np.ndarray) -> Routed | Preset:
+    """Return the candidate with the lowest estimated error."""
+    device, params = request.device, request.params
+
+    def loss(circuit: QuantumCircuit) -> float:
+        return circuit_cost(circuit, device.working_target).loss
+
+    losses: dict[Routed | Preset, float] = {}
+    if routed := _routed(request, program, seed, crowding):
+        losses[routed] = loss(routed.circuit(params))
+        if losses[routed] <= loss(run_preset(program, params, device, seed)):
+            return routed
+    # The preset may win, so give it the time that is left: more seeds, and better qubits.
+    for offset in range(math.ceil(_PRESET_SEEDS * request.effort)):
+        plan = _preset(program, device, seed + offset, crowding)
+        losses[plan] = loss(plan.circuit(params))
+    # Knowing the angles before routing can be worth more than routing once.
+    plain = Preset(program, device, seed, crowding)
+    losses[plain] = loss(plain.circuit(params))
+    return min(losses, key=losses.__getitem__)
+
+
+def _another(
+    request: _Request,
+    best: Routed | Preset,
+    seed: int,
+    crowding: np.ndarray,
+    taken: list[list[int]],
+) -> Routed | Preset:
+    """Return a placement unlike those taken: the best one moved or, failing that, a new search."""
+
+    def candidates() -> Iterator[Routed | Preset | None]:
+        for attempt in range(_PLACEMENT_TRIES):
+            offset = attempt and attempt + len(taken) * _PLACEMENT_TRIES
+            if isinstance(best, Routed) and (
+                routed := _routed(request, best.program, seed + offset, crowding)
+            ):
+                yield routed
+            else:
+                first = best.seed if isinstance(best, Preset) else seed
+                yield _preset(best.program, request.device, first + offset, crowding)
+
+    repeats: dict[Any, float] = {}
+    for plan in filter(None, candidates()):
+        sites = _sites(plan, request)
+        if sites not in taken:
+            repeats[plan] = crowding[range(len(sites)), sites].mean()
+            # No more nodes return to a qubit than chance would bring back, or one in four.
+            if repeats[plan] <= max(0.25, len(taken) / crowding.shape[1]):
+                break
+    if not repeats:
+        raise ValueError(
+            f"Only {len(taken)} good distinct placements of {request.graph.title} were found on "
+            f"this device's {crowding.shape[1]} working qubits. Ask for at most that many."
+        )
+    return min(repeats, key=repeats.__getitem__)
+
+
+def _routed(request: _Request, program: Program, seed: int, crowding: np.ndarray) -> Routed | None:
+    """Return the router's candidate, or None for a program that it does not handle."""
+    from qgraph_qiskit.hardware.routing import Problem, route  # Loads Numba.
+
+    device, edges = request.device, interactions(program)
+    if edges is None:
+        return None
+    blocks = to_blocks(program, request.params)
+    network = route(
+        Problem(edges, program.num_qubits, device.lattice, seed, request.effort),
+        layers=sum(bool(block.edges) for block in blocks),
+        fresh=starts_fresh(program, blocks),
+        crowding=crowding,
+    )
+    preparation = None
+    if program.initial_state.name == "dicke":
+        preparation = symmetric_preparation(program, device, network.start, seed)
+        if preparation is None:
+            return None
+    return Routed(program, device, network, edges, preparation)
+
+
+def _preset(program: Program, device: Device, seed: int, crowding: np.ndarray) -> Preset:
+    """Return the preset's candidate, routed once unless the angles decide its steps."""
+    plan = Preset(program, device, seed, crowding)
+    if any(isinstance(operation, Exponential) for operation in program.operations):
+        return plan
+    return dataclasses.replace(plan, template=plan.placed(None))
+
+
+def _sites(plan: Routed | Preset, request: _Request) -> list[int]:
+    qubits = measured_qubits(plan.circuit(request.params))
+    return np.searchsorted(request.device.qubits, qubits).tolist()
+
+
+def _checked(encoding: Any) -> Encoding:
+    if not isinstance(encoding, Encoding):
+        raise TypeError(f"encoding must be an Encoding, such as qaoa(1), got {encoding!r}.")
+    return encoding
+
+
+def _with_every_parameter(circuit: QuantumCircuit, num_params: int) -> QuantumCircuit:
+    """Keep angles that have no effect on this graph, so that one vector binds every circuit."""
+    present = circuit.parameters
+    if len(present) == num_params:
+        return circuit
+    vector = present[0].vector if present else ParameterVector("θ", num_params)
+    # On a qubit still in |0>, Rz is only a phase.
+    qubit, phases = measured_qubits(circuit)[0], circuit.copy_empty_like()
+    for parameter in vector:
+        if parameter not in present:
+            phases.rz(parameter, qubit)
+    return phases.compose(circuit)
