@@ -1,0 +1,5 @@
+"""Exact values at any size after one round of ZZ couplings and any one-qubit rotations."""
+
+from qgraph_qiskit.simulation.depth_one.engine import cost, values, vjp
+
+__all__ = ["cost", "values", "vjp"]
