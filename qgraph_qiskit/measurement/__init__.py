@@ -1,0 +1,19 @@
+"""From shots to observables: estimates with honest errors, and readout correction."""
+
+from qgraph_qiskit.measurement.calibration import Calibration
+from qgraph_qiskit.measurement.estimates import Estimates, Source
+from qgraph_qiskit.measurement.estimation import estimate
+from qgraph_qiskit.measurement.krawtchouk import weight_kernel
+from qgraph_qiskit.measurement.moments import Moments, family_values
+from qgraph_qiskit.measurement.shots import Shots
+
+__all__ = [
+    "Calibration",
+    "Estimates",
+    "Moments",
+    "Shots",
+    "Source",
+    "estimate",
+    "family_values",
+    "weight_kernel",
+]

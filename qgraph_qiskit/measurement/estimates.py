@@ -1,0 +1,253 @@
+"""The values of one graph's observables with their errors, from shots or from an exact engine."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Protocol
+
+import numpy as np
+
+from qgraph_qiskit.graphs import Graph, as_graph
+from qgraph_qiskit.graphs.features import real_array
+from qgraph_qiskit.measurement import tables
+from qgraph_qiskit.measurement.moments import Families, Moments, family_layout, family_norms
+from qgraph_qiskit.symmetry import Orbit
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Orbits = Orbit | str | Iterable[Orbit | str]
+
+_MAX_COVARIANCE = 10_000
+
+
+class Source(Protocol):
+    """Where values come from. They are always normalised; `Estimates` scales them.
+
+    A source may also have `moments()`; `covariance(orbits)` and `error_of_sum(factors)` if its
+    errors are correlated; `notes` (a list of short texts shown with the results) and `approximate`.
+    """
+
+    @property
+    def engine(self) -> str:
+        """What computes the values, such as "shots" or "statevector"."""
+
+    def families(self, max_weight: int | None) -> tuple[Families, Families]:
+        """Return (m1, m2, m3) and their standard errors."""
+
+    def evaluate(self, orbits: Sequence[Orbit]) -> Sequence[tuple[Any, Any]]:
+        """Return the value and the standard error of each orbit, of shape (n,) * order."""
+
+
+class Estimates:
+    """Observables of one graph. `estimate` and `exact` make these.
+
+    `est[orbit]` is a float, or an array with one axis for each output index, and
+    `est.stderr[orbit]` is its standard error. Orbits outside M1-M3, or above `max_weight`, are
+    worked out when first asked for.
+
+    Attributes:
+        graph: The graph, whose node order is that of every axis.
+        max_weight: The largest weight in `m1`, `m2` and `m3`, or None for all.
+        normalize: Whether values are divided by the sum of their absolute coefficients, Eq. (46).
+    """
+
+    def __init__(
+        self, source: Source, graph: Any, *, max_weight: int | None = None, normalize: bool = True
+    ) -> None:
+        if max_weight is not None and not (
+            isinstance(max_weight, int | np.integer) and max_weight >= 0
+        ):
+            raise ValueError(f"max_weight must be None or an integer >= 0, got {max_weight!r}.")
+        self.source = source
+        self.graph: Graph = as_graph(graph)
+        self.max_weight = None if max_weight is None else int(max_weight)
+        self.normalize = normalize
+        self._families: tuple[Families, Families] | None = None
+        self._others: dict[Orbit, tuple[Any, Any]] = {}
+
+    @property
+    def engine(self) -> str:
+        """What computed the values: "shots", or the name of an exact engine."""
+        return self.source.engine
+
+    @property
+    def approximate(self) -> bool:
+        """Whether the shots came from a rehearsal, which only imitates a device."""
+        return bool(getattr(self.source, "approximate", False))
+
+    @property
+    def orbits(self) -> tuple[tuple[Orbit, ...], ...]:
+        """The columns of `m1`, of `m2` and of `m3`."""
+        return family_layout(self.graph.num_nodes, self.max_weight).orbits
+
+    @property
+    def m1(self) -> np.ndarray:
+        """`Z^k`, shape (n + 1,)."""
+        return self.families()[0][0]
+
+    @property
+    def m2(self) -> np.ndarray:
+        """The adjacency contracted with pinned and free Zs, shape (6n - 4,)."""
+        return self.families()[0][1]
+
+    @property
+    def m3(self) -> np.ndarray:
+        """`Z^k -> i` and `Z[i] Z^k -> i`, a row for each node; shape (n, 2n)."""
+        return self.families()[0][2]
+
+    @property
+    def stderr(self) -> "Errors":
+        """The standard errors, read like the values: `stderr[orbit]`, `stderr.m1` and so on."""
+        return Errors(self)
+
+    @cached_property
+    def moments(self) -> Moments:
+        """P(w), and the spins and Ising energy at each Hamming weight w. Never normalised."""
+        if not hasattr(self.source, "moments"):
+            raise ValueError(
+                f"The {self.engine} engine does not compute moments by Hamming weight. "
+                "They come from shots or from the state vector."
+            )
+        return self.source.moments()
+
+    def families(self) -> tuple[Families, Families]:
+        """Return (m1, m2, m3) and their standard errors, as read-only arrays."""
+        if self._families is None:
+            values, errors = self.source.families(self.max_weight)
+            if not self.normalize:
+                layout = family_layout(self.graph.num_nodes, self.max_weight)
+                n1, n2, n3 = family_norms(self.graph, layout)
+                values, errors = ((a * n1, b * n2, c * n3) for a, b, c in (values, errors))
+            for array in (*values, *errors):
+                array.flags.writeable = False
+            self._families = values, errors
+        return self._families
+
+    def evaluate(self, orbits: Orbits) -> list[tuple[Any, Any]]:
+        """Return the value and the standard error of each orbit, sharing work between them."""
+        wanted = _as_orbits(orbits)
+        known = self._family_positions()
+        missing = [o for o in dict.fromkeys(wanted) if o not in known and o not in self._others]
+        for orbit, pair in zip(missing, missing and self.source.evaluate(missing), strict=True):
+            scale = self._scale(orbit)
+            self._others[orbit] = np.multiply(pair[0], scale), np.multiply(pair[1], scale)
+        results = []
+        for orbit in wanted:
+            if orbit in known:
+                family, column = known[orbit]
+                value, error = (part[family][..., column] for part in self.families())
+            else:
+                value, error = self._others[orbit]
+            own = np.array if orbit.order else float
+            results.append((own(value), own(error)))
+        return results
+
+    def combine(self, terms: Mapping[Any, float]) -> tuple[Any, Any]:
+        """Return the value and the standard error of a sum of orbits with these coefficients.
+
+        The orbits must have the same output order. From shots, the error includes their
+        covariances. A source that knows none gives the sum of the errors, an upper bound.
+        """
+        orbits, coefficients = _as_orbits(terms), real_array([*terms.values()], "Coefficients")
+        if len({orbit.order for orbit in orbits}) != 1:
+            raise ValueError(
+                f"terms must be orbits of one output order, got {[*map(str, orbits)]}."
+            )
+        values, errors = np.moveaxis(np.array(self.evaluate(orbits)), 0, -1)
+        value, error = values @ coefficients, errors @ np.abs(coefficients)
+        if len(orbits) > 1 and hasattr(self.source, "error_of_sum"):
+            factors = {orbit: np.zeros(value.shape) for orbit in orbits}
+            for orbit, coefficient in zip(orbits, coefficients, strict=True):
+                factors[orbit] += coefficient * self._scale(orbit)
+            error = self.source.error_of_sum(factors)
+        return (value, error) if orbits[0].order else (float(value), float(error))
+
+    def covariance(self, orbits: Orbits | None = None) -> np.ndarray:
+        """Return the covariance matrix of estimates; its diagonal is `stderr` squared.
+
+        Args:
+            orbits: By default M1 then M2. An orbit with outputs takes one row for each of its
+                entries, in the order of `ravel`.
+        """
+        wanted = [*self.orbits[0], *self.orbits[1]] if orbits is None else _as_orbits(orbits)
+        sizes = [self.graph.num_nodes**orbit.order for orbit in wanted]
+        if not 0 < sum(sizes) <= _MAX_COVARIANCE:
+            raise ValueError(
+                f"A covariance matrix takes 1 to {_MAX_COVARIANCE:,} values, got {sum(sizes):,}."
+            )
+        if hasattr(self.source, "covariance"):
+            scales = np.concatenate(
+                [
+                    np.broadcast_to(np.ravel(self._scale(o)), n)
+                    for o, n in zip(wanted, sizes, strict=True)
+                ]
+            )
+            return self.source.covariance(wanted) * scales * scales[:, None]
+        if any(np.any(error) for _, error in self.evaluate(wanted)):
+            raise ValueError(f"The {self.engine} engine gives no covariances; use Z-basis shots.")
+        return np.zeros((sum(sizes), sum(sizes)))
+
+    def to_frame(self, orbits: Orbits | None = None) -> "pd.DataFrame":
+        """Return a DataFrame with a row for each value; by default all of M1-M3.
+
+        The columns are `orbit`, `weight`, `node`, `value` and `stderr`. `node` holds the user's
+        label, a tuple of labels for a matrix, or None for an invariant.
+        """
+        if orbits is None:
+            self.families()
+            orbits = [orbit for family in self.orbits for orbit in family]
+        return tables.long_frame(self, _as_orbits(orbits))
+
+    def node_frame(self, orbit: Orbit | str | None = None) -> "pd.DataFrame":
+        """Return values with the user's nodes as rows: all of M3, one node orbit, or a matrix."""
+        return tables.node_frame(self, None if orbit is None else Orbit(orbit))
+
+    def _family_positions(self) -> dict[Orbit, tuple[int, int]]:
+        # Until M1-M3 are at hand, one orbit may be far cheaper than all of them.
+        if self._families is None:
+            return {}
+        return family_layout(self.graph.num_nodes, self.max_weight).positions
+
+    def _scale(self, orbit: Orbit) -> Any:
+        return 1.0 if self.normalize else orbit.norm(self.graph)
+
+    def __getitem__(self, orbit: Orbit | str) -> Any:
+        return self.evaluate([orbit])[0][0]
+
+    def __repr__(self) -> str:
+        return f"<Estimates: {tables.caption(self)}>"
+
+    def __str__(self) -> str:
+        return tables.text(self)
+
+    def _repr_html_(self) -> str:
+        return tables.html(self)
+
+
+class Errors:
+    """The standard errors of an `Estimates`, with the same shapes as its values."""
+
+    def __init__(self, estimates: Estimates) -> None:
+        self._estimates = estimates
+
+    @property
+    def m1(self) -> np.ndarray:
+        """The errors of `m1`."""
+        return self._estimates.families()[1][0]
+
+    @property
+    def m2(self) -> np.ndarray:
+        """The errors of `m2`."""
+        return self._estimates.families()[1][1]
+
+    @property
+    def m3(self) -> np.ndarray:
+        """The errors of `m3`."""
+        return self._estimates.families()[1][2]
+
+    def __getitem__(self, orbit: Orbit | str) -> Any:
+        return self._estimates.evaluate([orbit])[0][1]
+
+
+def _as_orbits(orbits: Orbits) -> list[Orbit]:
+    return [Orbit(orbits)] if isinstance(orbits, Orbit | str) else [Orbit(o) for o in orbits]

@@ -1,0 +1,58 @@
+"""From one set of shots to every observable of the Z basis."""
+
+from typing import Any
+
+from qgraph_qiskit.measurement.estimates import Estimates
+from qgraph_qiskit.measurement.shots import Shots
+
+
+def estimate(
+    shots: Any,
+    graph: Any = None,
+    max_weight: int | None = None,
+    normalize: bool = True,
+    *,
+    mitigate: bool | None = None,
+) -> Estimates:
+    """Estimate all of M1, M2 and M3 (Table 2 of the paper) with standard errors.
+
+    Args:
+        shots: `Shots`, or what they can be made from: a (shots, n) array, a `BitArray` or counts.
+        graph: The graph that was encoded. Shots from `sample` carry it, and refuse another.
+        max_weight: The most Z letters in `m1`, `m2` and `m3`; all by default.
+        normalize: Divide each value by the sum of its absolute coefficients, Eq. (46).
+        mitigate: Whether to correct readout errors; by default, if the shots carry a calibration.
+
+    Returns:
+        The estimates, which also work out any other Z orbit when asked.
+
+    Example:
+        >>> import networkx as nx
+        >>> est = estimate(Shots({"010": 600, "101": 400}), nx.path_graph(3))
+        >>> est["x[i,j] Z[i] Z[j]"], est["Z[i] -> i"].round(3), est.m2.shape
+        (-1.0, array([ 0.2, -0.2,  0.2]), (14,))
+        >>> est.stderr["Z[i] -> i"].round(2)
+        array([0.03, 0.03, 0.03])
+    """
+    # Imported here because it loads Numba, which saving and loading shots can do without.
+    from qgraph_qiskit.measurement.source import ShotSource
+
+    if isinstance(shots, list | tuple) and shots and isinstance(shots[0], Shots):
+        raise TypeError(
+            f"shots must be one Shots, got a list of {len(shots)}: sample returns one for each "
+            "graph. Pass shots[0], or call estimate on each."
+        )
+    if not isinstance(shots, Shots):
+        shots = Shots(shots)
+    graph = shots.checked_graph(graph)
+    if mitigate and not shots.calibrations:
+        raise ValueError(
+            f"mitigate=True needs a readout calibration, and the shots of {graph.title} carry "
+            "none. Sample with mitigate_readout=True, or give Shots a calibration."
+        )
+    source = ShotSource(
+        shots, graph, mitigate=bool(shots.calibrations if mitigate is None else mitigate)
+    )
+    estimates = Estimates(source, graph, max_weight=max_weight, normalize=normalize)
+    estimates.families()
+    return estimates

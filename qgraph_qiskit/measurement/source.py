@@ -1,0 +1,103 @@
+"""Shots as a source of estimates."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from qgraph_qiskit.graphs import Graph
+from qgraph_qiskit.measurement.evaluators import FamilyEvaluator, SumEvaluator, orbit_evaluators
+from qgraph_qiskit.measurement.krawtchouk import check_diagonal
+from qgraph_qiskit.measurement.moments import Families, Moments, family_layout
+from qgraph_qiskit.measurement.shots import Shots
+from qgraph_qiskit.measurement.statistics import Statistics
+from qgraph_qiskit.symmetry import Orbit
+
+
+class ShotSource:
+    """Estimates any Z orbit from one set of shots, raw or with readout corrected."""
+
+    engine = "shots"
+
+    def __init__(self, shots: Shots, graph: Graph, *, mitigate: bool) -> None:
+        self.shots, self.graph, self.mitigate = shots, graph, mitigate
+        self.approximate = bool(shots.metadata.get("approximate"))
+        self._statistics = Statistics(shots, graph, mitigate=mitigate)
+
+    @property
+    def notes(self) -> list[str]:
+        """What a reader of the results should know about the shots."""
+        notes = [f"{self.shots.num_shots:,} shots"]
+        if self.shots.calibrations:
+            notes.append("readout corrected" if self.mitigate else "readout not corrected")
+        if self.shots.blocks:
+            notes.append(f"errors over {len(self.shots.blocks)} blocks")
+        return [*notes, "approximate"] if self.approximate else notes
+
+    def families(self, max_weight: int | None) -> tuple[Families, Families]:
+        """Return (m1, m2, m3) and their standard errors."""
+        layout = family_layout(self.graph.num_nodes, max_weight)
+        if not self.mitigate:
+            evaluator = FamilyEvaluator(self.graph, layout)
+            means, variances = self._statistics.estimate(evaluator)
+            return evaluator.split(means), evaluator.split(np.sqrt(variances))
+        m1, m2, m3 = (np.moveaxis(self.evaluate(orbits), 0, -1).copy() for orbits in layout.orbits)
+        return (m1[0], m2[0], m3[0]), (m1[1], m2[1], m3[1])
+
+    def evaluate(self, orbits: Sequence[Orbit]) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Return each orbit's value and standard error."""
+        n = self.graph.num_nodes
+        found = {}
+        for group, evaluator in orbit_evaluators(self.graph, self._checked(orbits)):
+            means, variances = self._statistics.estimate(evaluator)
+            dense = np.zeros((2, len(group), n ** group[0].order))
+            dense[..., evaluator.entries] = np.reshape([means, variances**0.5], (2, len(group), -1))
+            dense = dense.reshape(2, len(group), *(n,) * group[0].order)
+            found.update(zip(group, zip(*dense, strict=True), strict=True))
+        return [found.get(o) or (np.zeros((n,) * o.order),) * 2 for o in orbits]
+
+    def covariance(self, orbits: Sequence[Orbit]) -> np.ndarray:
+        """Return the covariance of the orbits' flattened values."""
+        groups = orbit_evaluators(self.graph, self._checked(orbits))
+        # Each value's row in the evaluators' matrix; -1, a row of zeros, if none has it.
+        rows = {orbit: np.full(self.graph.num_nodes**orbit.order, -1) for orbit in orbits}
+        start = 0
+        for group, evaluator in groups:
+            for orbit in group:
+                rows[orbit][evaluator.entries] = start + np.arange(len(evaluator.entries))
+                start += len(evaluator.entries)
+        matrix = np.zeros((start + 1, start + 1))
+        if groups:
+            matrix[:-1, :-1] = self._statistics.covariance([evaluator for _, evaluator in groups])
+        chosen = np.concatenate([rows[orbit] for orbit in orbits])
+        return matrix[np.ix_(chosen, chosen)]
+
+    def error_of_sum(self, factors: Mapping[Orbit, np.ndarray]) -> np.ndarray:
+        """Return the standard error of a sum of orbits, each times a factor for every entry."""
+        shape = next(iter(factors.values())).shape
+        varying = [orbit for orbit in self._checked(list(factors)) if orbit.weight]
+        parts = [
+            (evaluator, np.array([factors[orbit].ravel()[evaluator.entries] for orbit in group]))
+            for group, evaluator in orbit_evaluators(self.graph, varying)
+        ]
+        total = SumEvaluator(parts, math.prod(shape))
+        return np.sqrt(self._statistics.variance_of_sum(total)).reshape(shape)
+
+    def moments(self) -> Moments:
+        """Return the sample's moments by Hamming weight."""
+        if self.mitigate:
+            raise ValueError(
+                "Corrected spins have no Hamming weight, so moments describe raw shots only. "
+                "Use estimate(shots, mitigate=False).moments."
+            )
+        evaluator = FamilyEvaluator(self.graph, family_layout(self.graph.num_nodes, 0))
+        sums, _ = evaluator.tables(self.shots.packed)
+        return Moments(*(table / self.shots.num_shots for table in sums))
+
+    def _checked(self, orbits: Sequence[Orbit]) -> Sequence[Orbit]:
+        for orbit in orbits:
+            check_diagonal(orbit)
+            if orbit.input is not None:
+                # A missing feature is an error even for an orbit that does not fit.
+                self.graph.tensor(orbit.input, len(orbit.input_indices))
+        return orbits
