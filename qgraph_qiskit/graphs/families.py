@@ -89,12 +89,17 @@ def miyazaki_pair() -> tuple[Graph, Graph]:
 def real_graphs() -> list[Graph]:
     """Return the social networks that networkx ships, smallest first.
 
-    They have 15, 32, 34 and 77 nodes. The last two are weighted.
+    They have 15 to 77 nodes. Two are the halves into which the karate club split.
     """
+    club = Graph(nx.karate_club_graph(), name="Karate club")
     return [
         Graph(nx.florentine_families_graph(), name="Florentine families"),
+        *(
+            Graph(club.subgraph(club.tensor(f"club={side}").indices[:, 0]), name=name)
+            for side, name in (("Mr.%20Hi", "Karate instructor"), ("Officer", "Karate officer"))
+        ),
         Graph(nx.davis_southern_women_graph(), name="Davis southern women"),
-        Graph(nx.karate_club_graph(), name="Zachary karate club"),
+        club,
         Graph(nx.les_miserables_graph(), name="Les Miserables"),
     ]
 

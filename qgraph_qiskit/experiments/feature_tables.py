@@ -1,0 +1,162 @@
+"""Gathering the values of many graphs into tables that take no more memory than their numbers."""
+
+from array import array
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from qgraph_qiskit.export import Report, format_table, printable
+from qgraph_qiskit.measurement import Estimates
+from qgraph_qiskit.symmetry import Orbit
+
+_HEADLINES = tuple(map(Orbit, ["Z^2", "Z^4", "x[i,j] Z[i] Z[j]", "Z[i] Z -> i", "Z^2 -> i"]))
+_SHOWN_COLUMNS = 4
+_SHOWN_GRAPHS = 10
+_SHOWN_NODES = 20
+
+
+class Block(NamedTuple):
+    """Rows of values and their errors, with a column for each orbit."""
+
+    orbits: tuple[Orbit, ...]
+    values: np.ndarray
+    errors: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    """What the tables keep of one graph: a row of invariants, and maybe a row for each node."""
+
+    details: dict[str, Any]
+    nodes: Sequence[Hashable]
+    invariants: Block
+    node_outputs: Block | None
+
+    @classmethod
+    def of_families(cls, position: int, estimates: Estimates, *, nodes: bool) -> Self:
+        """Read M1 and M2, and M3 if `nodes`."""
+        orbits, (values, errors) = estimates.orbits, estimates.families()
+        whole = Block(orbits[0] + orbits[1], np.concatenate(values[:2]), np.concatenate(errors[:2]))
+        return cls._of(
+            position, estimates, whole, Block(orbits[2], values[2], errors[2]) if nodes else None
+        )
+
+    @classmethod
+    def of_orbits(cls, position: int, estimates: Estimates, orbits: Sequence[Orbit]) -> Self:
+        """Read chosen orbits that have no output index, or one."""
+        results = dict(zip(orbits, estimates.evaluate(orbits), strict=True))
+        whole, each = (
+            Block(chosen, *(np.array([results[orbit][k] for orbit in chosen]).T for k in (0, 1)))
+            for chosen in (tuple(o for o in orbits if o.order == order) for order in (0, 1))
+        )
+        return cls._of(position, estimates, whole, each if each.orbits else None)
+
+    @classmethod
+    def _of(cls, position: int, estimates: Estimates, whole: Block, each: Block | None) -> Self:
+        graph = estimates.graph
+        details = {
+            "graph": position,
+            "name": graph.name,
+            "label": graph.label,
+            "num_nodes": graph.num_nodes,
+            "num_edges": graph.num_edges,
+            "engine": "rehearsal" if estimates.approximate else estimates.engine,
+        }
+        return cls(details, graph.nodes, whole, each)
+
+
+class _Matrix:
+    """Rows whose columns depend on the graph's size. An orbit that does not fit reads zero."""
+
+    def __init__(self, with_errors: bool) -> None:
+        self._suffixes = ("", " stderr") if with_errors else ("",)
+        self._groups: dict[tuple[Orbit, ...], tuple[array[int], array[float]]] = {}
+        self._count = 0
+
+    def add(self, block: Block) -> None:
+        rows = np.atleast_2d(np.hstack(block[1 : 1 + len(self._suffixes)]))
+        positions, numbers = self._groups.setdefault(block.orbits, (array("q"), array("d")))
+        positions.extend(range(self._count, self._count + len(rows)))
+        numbers.frombytes(rows.tobytes())
+        self._count += len(rows)
+
+    def columns(self) -> dict[str, np.ndarray]:
+        """Return all values, then all errors, in the order of the largest graph's orbits."""
+        groups = sorted(self._groups, key=len, reverse=True)
+        orbits = list(dict.fromkeys(orbit for group in groups for orbit in group))
+        names = [f"{orbit}{suffix}" for suffix in self._suffixes for orbit in orbits]
+        place = {name: k for k, name in enumerate(names)}
+        if len(groups) == 1:
+            matrix = np.asarray(self._groups[groups[0]][1]).reshape(self._count, len(names))
+        else:
+            matrix = np.zeros((self._count, len(names)))
+            for group, (rows, numbers) in self._groups.items():
+                cells = [place[f"{orbit}{suffix}"] for suffix in self._suffixes for orbit in group]
+                matrix[np.ix_(rows, cells)] = np.reshape(numbers, (len(rows), len(cells)))
+        return dict(zip(names, matrix.T, strict=True))
+
+
+class FeatureTables:
+    """The table `graphs` and, if there are node outputs, the table `nodes`."""
+
+    def __init__(self, *, with_errors: bool) -> None:
+        self._details: dict[str, list[Any]] = {}
+        self._node_details: dict[str, list[Any]] = {"graph": [], "node": []}
+        self._invariants, self._node_outputs = _Matrix(with_errors), _Matrix(with_errors)
+
+    def add(self, reading: Reading) -> None:
+        """Append one graph."""
+        for name, value in reading.details.items():
+            self._details.setdefault(name, []).append(value)
+        self._invariants.add(reading.invariants)
+        if reading.node_outputs is not None:
+            self._node_details["graph"] += [reading.details["graph"]] * len(reading.nodes)
+            self._node_details["node"] += reading.nodes
+            self._node_outputs.add(reading.node_outputs)
+
+    def report(self, caption: str, settings: Mapping[str, Any]) -> Report:
+        """Return the tables, with a summary that shows their first rows and a few columns."""
+        details, values = self._details, self._invariants.columns()
+        tables = {"graphs": details | values}
+        count = len(details["graph"])
+        labels = {
+            "graph": details["name"],
+            "nodes": details["num_nodes"],
+            "edges": details["num_edges"],
+        }
+        parts = [caption, _excerpt(labels, values, min(count, _SHOWN_GRAPHS))]
+        totals = (
+            f"{count:,} graph{'s' * (count > 1)} with {len(_orbit_names(values)):,} observables"
+        )
+        if values := self._node_outputs.columns():
+            tables["nodes"] = self._node_details | values
+            shown = min(details["num_nodes"][0], _SHOWN_NODES)
+            parts.append(
+                _excerpt({printable(details["name"][0]): tables["nodes"]["node"]}, values, shown)
+            )
+            totals += f", and {len(_orbit_names(values)):,} for each node"
+        return Report(
+            tables, summary="\n\n".join([*parts, f"In all: {totals}."]), settings=settings
+        )
+
+
+def _orbit_names(columns: Mapping[str, np.ndarray]) -> list[str]:
+    return [name for name in columns if not name.endswith(" stderr")]
+
+
+def _excerpt(labels: Mapping[str, list[Any]], columns: Mapping[str, np.ndarray], rows: int) -> str:
+    names = _orbit_names(columns)
+    if len(names) > _SHOWN_COLUMNS:
+        headlines = [str(orbit) for orbit in _HEADLINES if str(orbit) in columns]
+        names = headlines or names[:_SHOWN_COLUMNS]
+    table = {name: cells[:rows] for name, cells in labels.items()}
+    for name in names:
+        values, errors = columns[name][:rows], columns.get(f"{name} stderr")
+        table[name] = (
+            values.tolist()
+            if errors is None
+            else [f"{v:.4f} ± {e:.4f}" for v, e in zip(values, errors, strict=False)]
+        )
+    return format_table(table)

@@ -1,0 +1,185 @@
+"""The M1-M3 observables of every graph of a file, from shots or exactly."""
+
+import itertools
+from collections.abc import Iterable, Iterator
+from functools import partial
+from typing import Self
+
+import numpy as np
+from pydantic import NonNegativeInt, model_validator
+from tqdm.auto import tqdm
+
+from qgraph_qiskit.experiments.config import DataConfig, EncodingConfig, Experiment, SamplingConfig
+from qgraph_qiskit.experiments.feature_tables import FeatureTables, Reading
+from qgraph_qiskit.export import Report
+from qgraph_qiskit.graphs import Graph
+from qgraph_qiskit.measurement import Estimates, estimate
+from qgraph_qiskit.parallel import map_chunks
+from qgraph_qiskit.symmetry import Orbit
+
+Numbered = tuple[int, Graph]
+
+# So many graphs are held at once, except for a device, which takes them all as one run.
+_BATCH = 1024
+_EXACT_CHUNK = 32
+
+
+class Config(Experiment):
+    """The settings of `qgraph features`.
+
+    Attributes:
+        max_weight: The most Pauli letters in an observable of M1-M3; by default, all.
+        nodes: Whether to add the table of node outputs, M3.
+        observables: Orbits to read in place of M1-M3, for the graph or for each node.
+        preview: Report what sampling would cost, and send nothing.
+    """
+
+    data: DataConfig = DataConfig()
+    encoding: EncodingConfig = EncodingConfig()
+    sampling: SamplingConfig = SamplingConfig()
+    max_weight: NonNegativeInt | None = None
+    nodes: bool = False
+    observables: list[str] | None = None
+    normalize: bool = True
+    preview: bool = False
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.preview and self.sampling.exact:
+            raise ValueError("preview shows what shots cost, but the backend is exact.")
+        if self.observables is not None and (
+            not self.observables or self.max_weight is not None or self.nodes
+        ):
+            raise ValueError("observables must list orbits, and replaces max_weight and nodes.")
+        for orbit in self.orbits():
+            if orbit.order > 1:
+                raise ValueError(f"An observable may have one output index at most, got '{orbit}'.")
+            if not (orbit.is_diagonal or self.sampling.exact):
+                raise ValueError(f"Shots measure only Z, so '{orbit}' needs the backend exact.")
+        return self
+
+    def orbits(self) -> list[Orbit]:
+        """Return the distinct `observables`."""
+        return list(dict.fromkeys(map(Orbit, self.observables or ())))
+
+
+def run(config: Config) -> Report:
+    """Return a row for each graph and, if asked, one for each node."""
+    graphs = _with_features(config.data.numbered(), config.orbits())
+    if config.preview:
+        return _preview(config, [graph for _, graph in graphs])
+    if config.sampling.exact or config.sampling.backend.lower() in ("aer", "native"):
+        graphs = _checked_ahead(config, graphs)
+    readings = _exact(config, graphs) if config.sampling.exact else _sampled(config, graphs)
+    tables = FeatureTables(with_errors=not config.sampling.exact)
+    for reading in readings:
+        tables.add(reading)
+    encoding = config.encoding
+    settings = {"encoding": encoding.build().to_dict(), "angles": encoding.params().tolist()}
+    return tables.report(_caption(config), settings)
+
+
+def _with_features(graphs: Iterable[Numbered], orbits: list[Orbit]) -> Iterator[Numbered]:
+    """A missing feature must show before shots are taken, not after."""
+    for position, graph in graphs:
+        for orbit in orbits:
+            if orbit.input:
+                graph.tensor(orbit.input, len(orbit.input_indices))
+        yield position, graph
+
+
+def _checked_ahead(config: Config, graphs: Iterator[Numbered]) -> Iterator[Numbered]:
+    """Find a bad line or too large a graph first. A pipe can be read ahead only so far."""
+    start = list(itertools.islice(graphs, _BATCH))
+    everything: Iterable[Numbered] = start
+    path = config.data.path
+    if len(start) == _BATCH and path and (path.is_file() or path.is_dir()):
+        everything = _with_features(config.data.numbered(), config.orbits())
+    _, largest = max(everything, key=lambda item: item[1].num_nodes)
+    try:
+        if config.sampling.exact:
+            _check_exact(config, largest)
+        else:
+            _plan(config, [largest])
+    except (ValueError, MemoryError) as error:
+        error.add_note("To skip large graphs, set --max-nodes (data.max_nodes in a config).")
+        raise
+    return itertools.chain(start, graphs)
+
+
+def _check_exact(config: Config, graph: Graph) -> None:
+    from qgraph_qiskit.measurement.moments import family_layout
+    from qgraph_qiskit.simulation import check_fits
+
+    families = (
+        () if config.observables else family_layout(graph.num_nodes, config.max_weight).orbits
+    )
+    check_fits(config.encoding.build(), [graph], [*config.orbits(), *itertools.chain(*families)])
+
+
+def _exact(config: Config, graphs: Iterable[Numbered]) -> Iterator[Reading]:
+    chunks = map_chunks(partial(_exact_chunk, config), graphs, _EXACT_CHUNK)
+    return iter(tqdm(itertools.chain.from_iterable(chunks), unit=" graphs", disable=None, delay=1))
+
+
+def _exact_chunk(config: Config, chunk: list[Numbered]) -> list[Reading]:
+    from qgraph_qiskit.simulation import exact
+
+    enc, params = config.encoding.build(), config.encoding.params()
+    return [
+        _read(config, position, exact(enc, graph, params, config.max_weight, config.normalize))
+        for position, graph in chunk
+    ]
+
+
+def _sampled(config: Config, graphs: Iterator[Numbered]) -> Iterator[Reading]:
+    from qgraph_qiskit.execution import sample
+
+    enc, params = config.encoding.build(), config.encoding.params()
+    arguments = config.sampling.arguments()
+    size = _BATCH if arguments["backend"] in ("aer", "native") else None
+    for count, batch in enumerate(iter(lambda: list(itertools.islice(graphs, size)), [])):
+        # With one seed, a graph that recurs in a later batch would get the same shots again.
+        seed = np.random.default_rng([config.seed, count]) if count else config.seed
+        results = sample(enc, [graph for _, graph in batch], params, seed=seed, **arguments)
+        for (position, graph), shots in zip(batch, results, strict=True):
+            estimates = estimate(shots, graph, config.max_weight, config.normalize)
+            yield _read(config, position, estimates)
+
+
+def _read(config: Config, position: int, estimates: Estimates) -> Reading:
+    if config.observables:
+        return Reading.of_orbits(position, estimates, config.orbits())
+    return Reading.of_families(position, estimates, nodes=config.nodes)
+
+
+def _plan(config: Config, graphs: list[Graph]) -> object:
+    from qgraph_qiskit.execution import plan
+
+    enc, params = config.encoding.build(), config.encoding.params()
+    return plan(enc, graphs, params, seed=config.seed, **config.sampling.arguments())
+
+
+def _preview(config: Config, graphs: list[Graph]) -> Report:
+    return Report({"plan": []}, summary=str(_plan(config, graphs)))
+
+
+def _caption(config: Config) -> str:
+    encoding, sampling = config.encoding, config.sampling
+    name = "own generators" if encoding.generators else encoding.name or "qaoa"
+    angles = ", ".join(f"{angle:.4g}" for angle in encoding.params()) or "none"
+    lines = [
+        f"Encoding: {name}, {encoding.layers} layer{'s' * (encoding.layers > 1)}; angles {angles}"
+    ]
+    if sampling.exact:
+        lines.append("Values: exact")
+    else:
+        where = f"an approximate rehearsal of {sampling.backend}" if sampling.rehearse else None
+        lines.append(
+            f"Values: {sampling.shots:,} shots a graph on {where or sampling.backend}, "
+            f"seed {config.seed}, ± one standard error"
+        )
+    lines[-1] += ", normalised to [-1, 1]" * config.normalize
+    if sampling.store and not sampling.exact:
+        lines.append(f"Shots: kept in {sampling.store}, and reused by the same command")
+    return "\n".join(lines)
