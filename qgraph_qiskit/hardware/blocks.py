@@ -61,7 +61,9 @@ def interactions(program: Program) -> tuple[tuple[int, int], ...] | None:
 def to_blocks(program: Program, params: np.ndarray | None) -> list[Block]:
     """Return the blocks at these angles; with None, over a vector of parameters θ."""
     values: Any = ParameterVector("θ", program.num_params) if params is None else params.tolist()
-    rotations: Any = product_formula(program, params).operations
+    steps: Any = product_formula(program, params).operations
+    acting = tuple(rotation for rotation in steps if rotation.angle.value(values) != 0)
+    rotations: Any = trimmed(dataclasses.replace(program, operations=acting)).operations
     # Arrays of axes cannot be compared, and never repeat.
     runs = itertools.groupby(rotations, lambda r: r.axis if isinstance(r.axis, str) else id(r))
     blocks = []
@@ -70,7 +72,7 @@ def to_blocks(program: Program, params: np.ndarray | None) -> list[Block]:
         angles: dict[int, dict] = defaultdict(lambda: defaultdict(float))
         for rotation in members:
             time = rotation.angle.value(values)
-            for strings in rotation.terms if time != 0 else ():
+            for strings in rotation.terms:
                 sums = angles[len(strings.letters)]
                 rows = np.sort(strings.qubits, axis=1).tolist()
                 for qubits, coefficient in zip(rows, strings.coefficients.tolist(), strict=True):

@@ -23,7 +23,7 @@ from qgraph_qiskit.hardware.isa import check_isa
 from qgraph_qiskit.hardware.preset import Preset, run_preset, symmetric_preparation
 from qgraph_qiskit.hardware.synthesis import Routed
 
-_PRESET_SEEDS = 4
+_PRESET_SEEDS = 3
 _PLACEMENT_TRIES = 6
 
 
@@ -172,20 +172,21 @@ def _best(request: _Request, program: Program, seed: int, crowding: np.ndarray) 
     device, params = request.device, request.params
 
     def loss(circuit: QuantumCircuit) -> float:
-        return circuit_cost(circuit, device.working_target).loss
+        return circuit_cost(circuit, device.target).loss
 
     losses: dict[Routed | Preset, float] = {}
     if routed := _routed(request, program, seed, crowding):
         losses[routed] = loss(routed.circuit(params))
-        if losses[routed] <= loss(run_preset(program, params, device, seed)):
+        if losses[routed] <= loss(run_preset(program, params, device.target, seed)):
             return routed
     # The preset may win, so give it the time that is left: more seeds, and better qubits.
     for offset in range(math.ceil(_PRESET_SEEDS * request.effort)):
         plan = _preset(program, device, seed + offset, crowding)
         losses[plan] = loss(plan.circuit(params))
-    # Knowing the angles before routing can be worth more than routing once.
-    plain = Preset(program, device, seed, crowding)
-    losses[plain] = loss(plain.circuit(params))
+    if params is not None and plan.template is not None:
+        # Knowing the angles before routing can be worth more than routing once.
+        plain = Preset(program, device, seed, crowding)
+        losses[plain] = loss(plain.circuit(params))
     return min(losses, key=losses.__getitem__)
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from qiskit import QuantumCircuit
-from qiskit.transpiler import CouplingMap, generate_preset_pass_manager
+from qiskit.transpiler import CouplingMap, Target, generate_preset_pass_manager
 
 from qgraph_qiskit.encoding import Program, program_circuit
 from qgraph_qiskit.hardware.cost import circuit_cost, located, measured_qubits
@@ -44,30 +44,27 @@ class Preset:
 
     def placed(self, params: np.ndarray | None) -> QuantumCircuit:
         """Run the preset, and move its circuit if there are better qubits for it."""
-        circuit = run_preset(self.program, params, self.device, self.seed)
+        working = self.device.working_target
+        circuit = run_preset(self.program, params, self.device.target, self.seed)
         if not self.device.has_couplers:
             return circuit
+        steps = {(instruction.name, qubits) for instruction, qubits in located(circuit)}
+        if not all(working.instruction_supported(*step) for step in steps):
+            circuit = run_preset(self.program, params, working, self.seed)
         moved = _moved(circuit, self.device, self.crowding)
         if self.crowding.any():
             return moved
-        return min(circuit, moved, key=lambda c: circuit_cost(c, self.device.working_target).loss)
+        return min(circuit, moved, key=lambda c: circuit_cost(c, working).loss)
 
 
 def run_preset(
-    program: Program, params: np.ndarray | None, device: Device, seed: int
+    program: Program, params: np.ndarray | None, target: Target, seed: int
 ) -> QuantumCircuit:
-    """Return what the preset gives a user; if that uses anything dead, what it gives without."""
+    """Return what the preset gives a user."""
     n = program.num_qubits
     logical = blank_circuit(n, n).compose(program_circuit(program, params))
     logical.measure(range(n), range(n))
-    circuit = generate_preset_pass_manager(3, target=device.target, seed_transpiler=seed).run(
-        logical
-    )
-    working = device.working_target
-    steps = {(instruction.name, qubits) for instruction, qubits in located(circuit)}
-    if all(working.instruction_supported(*step) for step in steps):
-        return circuit
-    return generate_preset_pass_manager(3, target=working, seed_transpiler=seed).run(logical)
+    return generate_preset_pass_manager(3, target=target, seed_transpiler=seed).run(logical)
 
 
 def symmetric_preparation(

@@ -60,13 +60,10 @@ def _shapes(problem: Problem, layers: int, fresh: bool) -> list[tuple[Network, b
     lattice, n = problem.lattice, problem.num_nodes
     if not problem.edges:
         return [(Network(np.empty((0, 4), np.int64), np.arange(n), np.arange(n)), True)]
-    paths, parity = _search(problem)
+    paths, parity = search(problem)
     rng = np.random.default_rng(problem.seed)
-    networks = [
-        _scheduled(problem, way, layers, fresh, rng, moves=40)
-        for path in paths
-        for way in (path, path[:, ::-1])
-    ]
+    ways = [*paths, *(path[:, ::-1] for path in paths if path.shape[1] > 1)]
+    networks = [_scheduled(problem, path, layers, fresh, rng, moves=40) for path in ways]
     networks.sort(key=lambda network: price(network, lattice, layers=layers, fresh=fresh))
     shapes = [(network, True) for network in networks[: 3 if n <= 40 else 1]]
     return shapes if parity is None else [*shapes, (parity, False)]
@@ -97,37 +94,50 @@ def _scheduled(
 
 
 @lru_cache(maxsize=512)
-def _search(problem: Problem) -> tuple[list[np.ndarray], Network | None]:
+def search(problem: Problem) -> tuple[list[np.ndarray], Network | None]:
     """Return the best swap paths, and a parity network if the graph is dense enough for one."""
     pairs, n, lattice = problem.pairs, problem.num_nodes, problem.lattice
     rng = np.random.default_rng(problem.seed)
     # The budget grows as the preset's time does. A move costs more where nodes have more edges.
     degree = 2 * len(pairs) / n
-    moves = int(problem.effort * 45_000 * n * max(1, n / 40) ** 0.6 / max(1, degree / 4) ** 0.5)
+    moves = int(problem.effort * 60_000 * n * max(1, n / 40) ** 0.4 / max(1, degree / 4) ** 0.5)
     parity = None
     if len(pairs) >= max(n, 0.1 * n * (n - 1)):
         parity = parity_network(pairs, n, moves=moves // (3 + n // 10), rng=rng)
-        moves = moves // (2 + int(degree) // 5)
+        moves //= 2 + int(degree) // 5
+    if direct := _without_swaps(problem):
+        # Swaps can still pay, by sparing a poor coupler, but they are a long shot.
+        moves //= 8
 
     def worth(path: np.ndarray) -> float:
         network = _scheduled(problem, path, 2, False, rng, moves=5)
         return price(network, lattice, layers=2, fresh=False)
 
     # Short runs differ more than long ones gain, so start several and carry on with the best.
-    search = SwapSearch(lattice, pairs, n, shares=(1.5, 0.5), rng=rng)
-    starts = max(1, round(min(5, 100 / n) * problem.effort**0.5))
-    paths = sorted((_start(search, moves * 2 // (3 * starts)) for _ in range(starts)), key=worth)
-    paths.append(search.route(paths[0], moves // 3, heat=0.7))
-    return [*paths[:2], paths[-1]] if starts > 1 else paths, parity
+    swaps = SwapSearch(lattice, pairs, n, shares=(1.5, 0.5), rng=rng)
+    starts = 1 if direct else max(2, round(min(6, 140 / n) * problem.effort**0.5))
+    paths = sorted((_start(swaps, moves * 4 // (5 * starts)) for _ in range(starts)), key=worth)
+    return [*direct, *paths[:2], swaps.route(paths[0], moves // 5, heat=0.7)], parity
 
 
-def _start(search: SwapSearch, moves: int) -> np.ndarray:
+def _without_swaps(problem: Problem) -> list[np.ndarray]:
+    """Return the path on which every edge has a coupler of its own, if one is found."""
+    n, num_sites = problem.num_nodes, len(problem.lattice.link)
+    uses = np.zeros((n, n))
+    uses[*problem.pairs.T] = 2 * _CNOTS[ZZ]
+    sites = best_sites(uses + uses.T, np.arange(n), problem.lattice, np.zeros((n, num_sites)), None)
+    if sites is None:
+        return []
+    return [np.concatenate([sites, np.setdiff1d(range(num_sites), sites)])[:, None]]
+
+
+def _start(swaps: SwapSearch, moves: int) -> np.ndarray:
     """Place the nodes, give them about as many steps as their edges need, and route."""
-    path = search.place(moves // 5)
-    gaps = search.gaps(path)
-    steps = 0.5 * gaps.max() + 1.2 * gaps.sum() / search.num_nodes + search.rng.uniform(0.3, 1.5)
-    path = np.repeat(path, 1 + min(int(steps), 2 * search.num_nodes), axis=1)
-    return search.route(path, moves * 4 // 5)
+    path = swaps.place(moves * 2 // 5)
+    gaps = swaps.gaps(path)
+    steps = 0.5 * gaps.max() + 1.2 * gaps.sum() / swaps.num_nodes + swaps.rng.uniform(0.5, 2)
+    path = np.repeat(path, 1 + min(int(steps), 2 * swaps.num_nodes), axis=1)
+    return swaps.route(path, moves * 3 // 5, heat=1.4)
 
 
 def _settle(

@@ -9,8 +9,8 @@ from qgraph_qiskit.hardware.annealing import advance, pick
 from qgraph_qiskit.hardware.device import Lattice
 from qgraph_qiskit.hardware.network import CNOT, PHASE, SWAP, ZZ, ZZ_SWAP, Network
 
-IDLE = 0.1
-"""The price of one node's waiting out one two-qubit gate: about its decoherence on a Heron."""
+IDLE = 0.06
+"""The price of one layer of depth for each node, in two-qubit gates: idle qubits decay."""
 
 # Later layers repeat the second and third, so they need not be played.
 _MOST_LAYERS = 3

@@ -65,7 +65,7 @@ class SwapSearch:
         meet = self._prices.meet[path[self.pairs[:, 0]], path[self.pairs[:, 1]]].min(axis=1)
         return np.where(meet < APART, 0, np.maximum(1, meet - APART))
 
-    def route(self, path: np.ndarray, moves: int, *, heat: float = 1.2) -> np.ndarray:
+    def route(self, path: np.ndarray, moves: int, *, heat: float) -> np.ndarray:
         """Return an improved path that serves every edge, with more times only if it must."""
         path = path.copy()
         self._anneal(path, (heat, 0.3), moves, urgency=2.0, growth=0.3)
