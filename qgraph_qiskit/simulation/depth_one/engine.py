@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from qgraph_qiskit import parallel
 from qgraph_qiskit.encoding import Program
 from qgraph_qiskit.simulation.depth_one import enumeration
 from qgraph_qiskit.simulation.depth_one.axes import measured_axes, turn_gradients
@@ -35,7 +34,8 @@ def cost(program: Program, orbits: Sequence[Orbit]) -> tuple[float, int] | None:
         for group in wanted.groups
     )
     scratch = enumeration.walk_bytes(n, int(degrees.max()), wanted.weights[-1])
-    memory = parallel.threads() * scratch + 8 * near + rows * (80 + 24 * len(wanted.weights))
+    scratch += 8 * (wanted.weights[-1] + 1) * min(rows, n**wanted.order)
+    memory = enumeration.num_shares() * scratch + 8 * near + rows * (80 + 8 * len(wanted.weights))
     return _SETUP_SECONDS + 2e-8 * rows + enumeration.walk_seconds(size, wanted), memory
 
 

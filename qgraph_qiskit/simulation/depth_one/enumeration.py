@@ -1,7 +1,7 @@
 """Running the walk over terms: its arrays, its threads and its cost."""
 
+import functools
 import math
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -10,16 +10,17 @@ from qgraph_qiskit import parallel
 from qgraph_qiskit.simulation.depth_one.circuit import Circuit
 from qgraph_qiskit.simulation.depth_one.readout import Readout, Request
 from qgraph_qiskit.simulation.depth_one.terms import FLOOR, Problem, Work, walk
+from qgraph_qiskit.simulation.workers import spread
 
 # Up to this many nodes, the slot of a pair is read from a matrix instead of searched for.
 _DENSE_NODES = 1024
-# A shorter walk is not worth threads, and needs no way to be interrupted.
-_THREADED_SECONDS = 5e-3
+_THREADED_SECONDS = 2e-3
+_PAUSE_SECONDS = 0.02
 _NO_SLOTS = np.zeros((0, 0), np.int32)
 
 
 class Size(NamedTuple):
-    """What the cost depends on: the couplings' mean degree, and how many nodes are two steps off."""
+    """What the cost depends on; `near` is the mean number of nodes two steps away."""
 
     num_nodes: int
     degree: float
@@ -92,30 +93,31 @@ def run(
 ) -> list[np.ndarray]:
     """Return the marginals or, given their cotangent, the derivatives by arcs and by sites."""
     n, backward = readout.num_nodes, cotangent is not None
-    stop = np.zeros(1, np.uint8)
+    size = Size(n, len(job.neighbours) / n, 2 * len(job.near) / n, job.symmetric)
+    seconds, top = walk_seconds(size, readout.request), len(job.wanted) - 1
+    shares = 1 if seconds < _THREADED_SECONDS else min(n, num_shares())
+    steps = min(math.comb(n + top, max(top - 1, 1)), 2**60) * _PAUSE_SECONDS / max(seconds, 1e-3)
 
-    def part(roots: np.ndarray) -> list[np.ndarray]:
+    def part(first: int) -> list[np.ndarray]:
         table = np.zeros(readout.table_shape) if cotangent is None else cotangent
         work = _work(job, circuit.max_degree, table)
-        if len(job.wanted) > 1:
-            walk(job, work, roots, np.empty(n + 1, np.intp), backward, stop)
+        work.resume[1] = first
+        advance = functools.partial(walk, job, work, shares, int(min(steps + 1, 2**30)))
+        # Going through `spread` lets an interruption stop this thread at a pause too.
+        while top and not spread(advance, [backward])[0]:
+            pass
         return [work.d_arc, work.d_site] if backward else [table]
 
-    size = Size(n, len(job.neighbours) / n, 2 * len(job.near) / n, job.symmetric)
-    if walk_seconds(size, readout.request) < _THREADED_SECONDS:
-        return part(np.arange(n))
-    # A fixed split keeps the rounding the same at any thread count.
-    shares = min(n, 32)
-    with ThreadPoolExecutor(parallel.threads()) as pool:
-        try:
-            parts = pool.map(part, [np.arange(first, n, shares) for first in range(shares)])
-            totals = next(parts)
-            for arrays in parts:
-                for total, array in zip(totals, arrays, strict=True):
-                    total += array
-            return totals
-        finally:
-            stop[0] = 1
+    return [
+        functools.reduce(np.add, arrays)
+        for arrays in zip(*spread(part, range(shares)), strict=True)
+    ]
+
+
+def num_shares() -> int:
+    """Return into how many parts a long walk is split, each with its own marginals."""
+    threads = parallel.threads()
+    return 1 if threads == 1 else 2 * threads
 
 
 def _work(job: Problem, max_degree: int, table: np.ndarray) -> Work:
@@ -135,6 +137,8 @@ def _work(job: Problem, max_degree: int, table: np.ndarray) -> Work:
         lonely=np.zeros(levels, np.intp),
         shared=np.zeros(n, np.intp),
         cursor=np.empty(levels, np.intp),
+        resume=np.zeros(2, np.intp),
+        ends=np.empty(n + 1, np.intp),
         row=np.empty((2, width)),
         ratio=np.empty((patterns, width)),
         product=np.empty((levels, patterns)),

@@ -64,6 +64,8 @@ class Work(NamedTuple):
     lonely: np.ndarray  # bits of the flipped sites that share a neighbour with no other
     shared: np.ndarray  # (node,): bits of the flipped sites that it shares a neighbour with
     cursor: np.ndarray
+    resume: np.ndarray  # the depth and the site of the next step
+    ends: np.ndarray  # the sites that can end a term of the top weight
     row: np.ndarray  # (2, i): cos and sin of the newest site's couplings
     ratio: np.ndarray  # (p, i): what keeping node i multiplies a term by
     product: np.ndarray  # (depth, p)
@@ -215,7 +217,7 @@ def _add_flip(job: Problem, work: Work, depth: int) -> None:
 
 @_inlined
 def _last_flips(job: Problem, work: Work, depth: int, size: int) -> None:
-    """Sum the terms of the top weight whose last flipped site is in the batch. Most time is here."""
+    """Sum the terms of the top weight whose last flipped site is in the batch."""
     count = work.count[depth]
     for k in range(size):
         site = work.batch[k]
@@ -376,7 +378,7 @@ def _toggle_shared(job: Problem, work: Work, depth: int) -> None:
 
 
 @_inlined
-def _list_last(job: Problem, work: Work, depth: int, out: np.ndarray) -> int:
+def _list_last(job: Problem, work: Work, depth: int) -> int:
     """List the sites that can end a term of the top weight without making it vanish.
 
     With spin-flip symmetry, the two signs of a site cancel unless it shares a neighbour with
@@ -386,11 +388,11 @@ def _list_last(job: Problem, work: Work, depth: int, out: np.ndarray) -> int:
     if lonely:
         site = work.stack[_bit_count((lonely & -lonely) - 1)]
         for k in range(job.near_starts[site], job.near_starts[site + 1]):
-            out[size] = node = job.near[k]
+            work.ends[size] = node = job.near[k]
             size += node > last and work.shared[node] & lonely == lonely
     else:
         for node in range(last + 1, len(job.keep)):
-            out[size] = node
+            work.ends[size] = node
             size += not job.symmetric or work.shared[node] != 0
     return size
 
@@ -404,45 +406,48 @@ def _flip_site(job: Problem, work: Work, depth: int, backward: bool) -> None:
         _visit(job, work, depth + 1, backward)
 
 
-@njit(**_OPTIONS)
-def walk(
-    job: Problem, work: Work, roots: np.ndarray, ends: np.ndarray, backward: bool, stop: np.ndarray
-) -> None:
-    """Handle all terms whose least flipped site is in `roots`, until `stop[0]` is set.
+@_inlined
+def _step(job: Problem, work: Work, depth: int, backward: bool) -> None:
+    """Handle the terms whose flips end at `stack[depth]`, and those of the top weight after."""
+    penultimate = depth + 3 == len(job.wanted)
+    shared = work.shared[work.stack[depth]]
+    work.lonely[depth + 1] = work.lonely[depth] & ~shared | (job.symmetric and not shared) << depth
+    _toggle_shared(job, work, depth)
+    size = _list_last(job, work, depth + 1) if penultimate else 0
+    if size or not penultimate or _bit_count(work.lonely[depth + 1]) <= 1:
+        _flip_site(job, work, depth, backward)
+    for k in range(size):
+        if backward:
+            work.stack[depth + 1] = work.ends[k]
+            _flip_site(job, work, depth + 1, backward)
+        else:
+            work.batch[k] = work.ends[k]
+    if size and not backward:
+        _last_flips(job, work, depth + 1, size)
 
-    `ends` is scratch space for n + 1 nodes. Slot 1 of the table is the total.
+
+@njit(**_OPTIONS)
+def walk(job: Problem, work: Work, stride: int, steps: int, backward: bool) -> bool:
+    """Take up to `steps` more steps, and return whether the walk has ended.
+
+    It goes on from `resume`, and covers the terms whose least flipped site is `stride` apart.
     """
     top, num_nodes = len(job.wanted) - 1, len(job.keep)
+    depth, site = work.resume[0], work.resume[1]
     work.amplitude[0, 0] = 2.0
     for weight in range(top + 1):
         work.subtotal[0, weight] = work.table[weight, 1] if backward else 0.0
-    for root in roots:
-        depth, site = 0, root
-        while not stop[0]:
-            work.stack[depth] = site
-            shared = work.shared[site]
-            alone = job.symmetric and not shared
-            work.lonely[depth + 1] = work.lonely[depth] & ~shared | alone << depth
+    while steps and site < num_nodes:
+        work.stack[depth] = site
+        _step(job, work, depth, backward)
+        depth, site, steps = depth + 1, site + 1, steps - 1
+        while depth and (depth + 1 >= top or site == num_nodes):
+            depth -= 1
             _toggle_shared(job, work, depth)
-            size = _list_last(job, work, depth + 1, ends) if depth + 2 == top else 0
-            if size or depth + 2 != top or _bit_count(work.lonely[depth + 1]) <= 1:
-                _flip_site(job, work, depth, backward)
-            for k in range(size):
-                if backward:
-                    work.stack[depth + 1] = ends[k]
-                    _flip_site(job, work, depth + 1, backward)
-                else:
-                    work.batch[k] = ends[k]
-            if size and not backward:
-                _last_flips(job, work, depth + 1, size)
-            depth, site = depth + 1, site + 1
-            while depth and (depth + 1 >= top or site == num_nodes):
-                depth -= 1
-                _toggle_shared(job, work, depth)
-                if not backward:
-                    _settle(job, work, depth, backward)
-                site = work.stack[depth] + 1
-            if not depth:
-                break
+            if not backward:
+                _settle(job, work, depth, backward)
+            site = work.stack[depth] + (1 if depth else stride)
     for weight in range(0 if backward else top + 1):
         work.table[weight, 1] += work.subtotal[0, weight]
+    work.resume[0], work.resume[1] = depth, site
+    return site >= num_nodes

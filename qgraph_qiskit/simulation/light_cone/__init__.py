@@ -1,0 +1,5 @@
+"""Exact values of low-weight orbits on large sparse graphs, one small state vector at a time."""
+
+from qgraph_qiskit.simulation.light_cone.engine import cost, values, vjp
+
+__all__ = ["cost", "values", "vjp"]
