@@ -1,0 +1,16 @@
+"""Exact values and gradients, from the cheapest of three engines."""
+
+from qgraph_qiskit.simulation.batches import check_fits, expectations, jacobian, value_and_vjp, vjp
+from qgraph_qiskit.simulation.choice import ENGINES
+from qgraph_qiskit.simulation.single import draw, exact
+
+__all__ = [
+    "ENGINES",
+    "check_fits",
+    "draw",
+    "exact",
+    "expectations",
+    "jacobian",
+    "value_and_vjp",
+    "vjp",
+]

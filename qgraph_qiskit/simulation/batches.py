@@ -1,0 +1,225 @@
+"""Exact values and gradients for batches of graphs of mixed sizes."""
+
+import functools
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from qgraph_qiskit import parallel
+from qgraph_qiskit.encoding import Encoding
+from qgraph_qiskit.graphs import Graph, as_graph, as_graphs
+from qgraph_qiskit.simulation.choice import SMALL, STATEVECTOR, check_engine, fits
+from qgraph_qiskit.simulation.job import Job
+from qgraph_qiskit.simulation.workers import spread
+from qgraph_qiskit.symmetry import Orbit
+
+Values = list[np.ndarray]
+Orbits = Iterable[str | Orbit]
+Result = TypeVar("Result")
+
+# Graphs of these sizes get a thread each. Smaller ones are bound by the interpreter, and larger
+# ones are shared among the threads, so that only one is in memory.
+_SIDE_BY_SIDE = range(12, 21)
+_CHUNK = 256
+# Values and gradients together never hold more than four complex128 state vectors.
+_MOST_BYTES = 64
+
+
+def expectations(
+    encoding: Encoding,
+    graphs: Any,
+    params: ArrayLike | None,
+    orbits: Orbits,
+    *,
+    normalize: bool = True,
+    engine: str | None = None,
+) -> list[Values]:
+    """Return, for each graph, the exact value of each orbit, of shape (n,) * order.
+
+    Equal graphs are computed once. A graph that no engine can run is refused before any work.
+
+    Example:
+        >>> from qgraph_qiskit import qaoa
+        >>> ((pair, spins),) = expectations(qaoa(1), [[[0, 1], [1, 0]]], None, ["Z^2", "Z[i] -> i"])
+        >>> round(float(pair), 4), spins.tolist()
+        (0.6136, [0.0, 0.0])
+    """
+    graphs, angles, wanted = _checked(encoding, graphs, params, orbits, engine)
+    keys = [graph.digest for graph in graphs] if len(graphs) != 1 else [""]
+    distinct = dict(zip(keys, graphs, strict=True))
+
+    def values(graph: Graph, _: object) -> Values:
+        return Job(encoding.program(graph), wanted, engine, 1).evaluate(angles, normalize)[0]
+
+    _refuse_early(encoding, graphs, wanted, engine, 1)
+    found = dict(zip(distinct, _over(values, [(g, None) for g in distinct.values()]), strict=True))
+    return [
+        found[key] if distinct.pop(key, None) else [value.copy() for value in found[key]]
+        for key in keys
+    ]
+
+
+def value_and_vjp(
+    encoding: Encoding,
+    graphs: Any,
+    params: ArrayLike | None,
+    orbits: Orbits,
+    cotangent: Callable[[int, Values], Sequence[ArrayLike]],
+    *,
+    normalize: bool = True,
+    engine: str | None = None,
+) -> tuple[list[Values], np.ndarray]:
+    """Return `expectations` and `vjp` from one forward pass, as a training step needs them.
+
+    `cotangent(position, values)` returns the loss's derivative by that graph's values. It may be
+    called from any thread or worker, in any order.
+    """
+    graphs, angles, wanted = _checked(encoding, graphs, params, orbits, engine)
+
+    def step(graph: Graph, position: int) -> tuple[Values, np.ndarray]:
+        values, pullback = _gradient_job(encoding, graph, wanted, engine).evaluate(
+            angles, normalize
+        )
+        return values, pullback(cotangent(position, values))
+
+    _refuse_early(encoding, graphs, wanted, engine, 2)
+    results = _over(step, [(graph, position) for position, graph in enumerate(graphs)])
+    gradients = np.array([gradient for _, gradient in results]).reshape(len(graphs), len(angles))
+    return [values for values, _ in results], gradients
+
+
+def vjp(
+    encoding: Encoding,
+    graphs: Any,
+    params: ArrayLike | None,
+    orbits: Orbits,
+    cotangents: Sequence[Sequence[ArrayLike]],
+    **options: Any,
+) -> np.ndarray:
+    """Return, for each graph, the gradient of its values times its cotangents.
+
+    The adjoint method holds two state vectors at any depth. `cotangents` is nested like the result
+    of `expectations`, whose `normalize` and `engine` are the options.
+
+    Returns:
+        An array of shape (graphs, num_params).
+    """
+    graphs = as_graphs(graphs)
+    if len(cotangents) != len(graphs):
+        raise ValueError(f"Expected cotangents for {len(graphs)} graphs, got {len(cotangents)}.")
+    return value_and_vjp(encoding, graphs, params, orbits, lambda k, _: cotangents[k], **options)[1]
+
+
+def jacobian(
+    encoding: Encoding,
+    graph: Any,
+    params: ArrayLike | None,
+    orbits: Orbits,
+    *,
+    normalize: bool = True,
+    engine: str | None = None,
+) -> Values:
+    """Return each orbit's derivatives, of shape (n,) * order + (num_params,).
+
+    Each output entry takes one backward pass; `vjp` takes one in all.
+    """
+    (graph,), angles, wanted = _checked(encoding, [as_graph(graph)], params, orbits, engine)
+    program = encoding.program(graph)
+    jobs = [Job(program, (orbit,), engine, 2) for orbit in wanted]
+    result = []
+    for orbit, job in zip(wanted, jobs, strict=True):
+        (value,), pullback = job.evaluate(angles, normalize)
+        result.append(np.zeros((*np.shape(value), len(angles))))
+        for entry in np.argwhere(orbit.coefficient_sum(graph)):
+            cotangent = np.zeros_like(value)
+            cotangent[tuple(entry)] = 1
+            result[-1][tuple(entry)] = pullback([cotangent])
+    return result
+
+
+def check_fits(
+    encoding: Encoding,
+    graphs: Any,
+    orbits: Orbits,
+    *,
+    engine: str | None = None,
+    gradient: bool = False,
+) -> None:
+    """Raise `MemoryError`, naming the graph, if no exact engine can run one of them."""
+    graphs, _, wanted = _checked(encoding, graphs, None, orbits, engine)
+    _refuse(encoding, graphs, wanted, engine, 1 + gradient)
+
+
+def check_request(encoding: Encoding, params: ArrayLike | None, engine: str | None) -> np.ndarray:
+    """Return the parameters as an array, after checking all three arguments."""
+    if not isinstance(encoding, Encoding):
+        raise TypeError(f"encoding must be an Encoding, such as qaoa(1), got {encoding!r}.")
+    check_engine(engine)
+    return encoding.check_params(params)
+
+
+def _checked(
+    encoding: Encoding, graphs: Any, params: ArrayLike | None, orbits: Orbits, engine: str | None
+) -> tuple[list[Graph], np.ndarray, tuple[Orbit, ...]]:
+    angles = check_request(encoding, params, engine)
+    wanted = tuple(map(Orbit, [orbits] if isinstance(orbits, str | Orbit) else orbits))
+    return as_graphs(graphs), angles, wanted
+
+
+def _refuse_early(
+    encoding: Encoding,
+    graphs: list[Graph],
+    orbits: tuple[Orbit, ...],
+    engine: str | None,
+    states: int,
+) -> None:
+    """A lone graph is refused by its own job, so it need not be planned twice."""
+    if len(graphs) > 1:
+        _refuse(encoding, graphs, orbits, engine, states)
+
+
+def _refuse(
+    encoding: Encoding,
+    graphs: list[Graph],
+    orbits: tuple[Orbit, ...],
+    engine: str | None,
+    states: int,
+) -> None:
+    sizes = {graph.num_nodes for graph in graphs}
+    safe = {n for n in sizes if engine in (None, STATEVECTOR) and fits(_MOST_BYTES << n)}
+    for position, graph in enumerate(graphs):
+        if graph.num_nodes not in safe:
+            try:
+                Job(encoding.program(graph), orbits, engine, states)
+            except MemoryError as error:
+                raise MemoryError(f"Graph {position} is too large. {error}") from None
+
+
+def _gradient_job(
+    encoding: Encoding, graph: Graph, orbits: tuple[Orbit, ...], engine: str | None
+) -> Job:
+    """Training returns to the same graphs, and for small ones lowering is much of the time."""
+    make = _remembered_job if graph.num_nodes <= SMALL + 2 else _remembered_job.__wrapped__
+    return make(encoding, graph, orbits, engine)
+
+
+@functools.lru_cache(maxsize=2048)
+def _remembered_job(
+    encoding: Encoding, graph: Graph, orbits: tuple[Orbit, ...], engine: str | None
+) -> Job:
+    return Job(encoding.program(graph), orbits, engine, 2)
+
+
+def _over(function: Callable[[Graph, Any], Result], items: list[tuple[Graph, Any]]) -> list[Result]:
+    """Return `function(graph, extra)` for each item, on all threads or on the user's workers."""
+
+    def chunk(pairs: list[tuple[Graph, Any]]) -> list[Result]:
+        shared = [k for k, (graph, _) in enumerate(pairs) if graph.num_nodes in _SIDE_BY_SIDE]
+        shared.sort(key=lambda k: -pairs[k][0].num_nodes)
+        done = dict(zip(shared, spread(lambda k: function(*pairs[k]), shared), strict=True))
+        return [done[k] if k in done else function(*pair) for k, pair in enumerate(pairs)]
+
+    size = min(len(items) // 32 + 1, _CHUNK) if parallel.spreading() else _CHUNK
+    return [result for part in parallel.map_chunks(chunk, items, size) for result in part]

@@ -1,0 +1,110 @@
+"""Choosing an engine by cost, or refusing with what would fit."""
+
+import importlib
+import math
+from types import ModuleType
+
+from qgraph_qiskit.encoding import Program
+from qgraph_qiskit.symmetry import Orbit
+
+STATEVECTOR = "statevector"
+ENGINES = (STATEVECTOR, "depth_one", "light_cone")
+MAX_SECONDS = 7 * 24 * 3600
+
+# Up to this size the state vector is done before another engine has estimated its cost.
+SMALL = 14
+_QUICK_SECONDS = 1e-3
+# So few bytes always fit; asking the system takes longer than simulating a small graph.
+_TRIFLE = 2**26
+
+_SCOPE = {
+    "depth_one": "Z observables after one layer of ZZ couplings and then one-qubit rotations",
+    "light_cone": "commuting layers on a product state",
+}
+
+
+def module(engine: str) -> ModuleType:
+    """Return an engine's package, which loads Numba."""
+    return importlib.import_module(f"{__package__}.{engine}")
+
+
+def check_engine(engine: str | None) -> None:
+    """Raise unless `engine` is None or names one."""
+    if engine is not None and engine not in ENGINES:
+        raise ValueError(f"engine must be None or one of {', '.join(ENGINES)}, got {engine!r}.")
+
+
+def fits(size: int) -> bool:
+    """Return whether so many bytes can be allocated now."""
+    return size <= _TRIFLE or size <= available_memory()
+
+
+def available_memory() -> int:
+    """Return the bytes that can be used without swapping, less a margin for everything else."""
+    import psutil
+
+    return int(0.9 * psutil.virtual_memory().available)
+
+
+def choose(program: Program, orbits: tuple[Orbit, ...], engine: str | None, states: int) -> str:
+    """Return the fastest engine that fits, or `engine` if it is given and fits.
+
+    Args:
+        program: The encoding on its graph.
+        orbits: What is to be measured.
+        engine: The only engine to consider, if any.
+        states: How many state vectors the task needs: 1 for values, 2 for gradients.
+
+    Raises:
+        MemoryError: No engine fits in memory and in `MAX_SECONDS`.
+        ValueError: The engine asked for does not apply.
+    """
+    if engine in (None, STATEVECTOR) and program.num_qubits <= SMALL:
+        return STATEVECTOR
+    costs = {}
+    for name in [engine] if engine else ENGINES:
+        extra = (states,) if name == STATEVECTOR else ()
+        if (cost := module(name).cost(program, orbits, *extra)) is not None:
+            costs[name] = cost
+            if cost[0] < _QUICK_SECONDS:
+                break
+    if engine and not costs:
+        raise ValueError(
+            f"The engine {engine!r} is for {_SCOPE[engine]}, and for terms of low weight. It does "
+            f"not apply to this model on {program.graph.title}; leave engine out."
+        )
+    for name, (seconds, size) in sorted(costs.items(), key=lambda item: item[1][0]):
+        if seconds <= MAX_SECONDS and fits(size):
+            return name
+    raise MemoryError(_refusal(program, costs, orbits))
+
+
+def _refusal(
+    program: Program, costs: dict[str, tuple[float, int]], orbits: tuple[Orbit, ...]
+) -> str:
+    free = available_memory()
+    reasons = []
+    for name, (seconds, size) in costs.items():
+        if size <= free:
+            reasons.append(f"{name} would take more than a week ({seconds:.0e} s)")
+        elif name == STATEVECTOR:
+            most = program.num_qubits - math.ceil(math.log2(size) - math.log2(free))
+            reasons.append(f"{name} needs {_bytes(size)}, and fits at most {most} nodes")
+        else:
+            reasons.append(f"{name} needs at least {_bytes(size)}")
+    remedy = "Use a smaller graph, or shots on a device."
+    if orbits:
+        remedy = (
+            "Larger graphs are exact at depth one with a small max_weight, or, if they are sparse, "
+            "for few layers and observables such as 'x[i,j] Z[i] Z[j]'. Otherwise use shots."
+        )
+    return (
+        f"No exact engine can run {program.graph.title} with {_bytes(free)} of memory available: "
+        f"{'; '.join(reasons)}. {remedy}"
+    )
+
+
+def _bytes(size: int) -> str:
+    if size >= 2**64:
+        return f"2^{math.log2(size):.0f} bytes"
+    return f"{int(size):,} bytes ({size / 2**30:,.1f} GiB)"

@@ -1,0 +1,90 @@
+"""One encoding, graph and list of orbits, ready to run at any parameters on the chosen engine."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from qgraph_qiskit.encoding import Program
+from qgraph_qiskit.simulation.choice import STATEVECTOR, choose, module
+from qgraph_qiskit.simulation.zeros import Symmetries, symmetries
+from qgraph_qiskit.symmetry import Orbit
+from qgraph_qiskit.symmetry.classical import output_shape
+
+Pullback = Callable[[Sequence[Any]], np.ndarray]
+
+_ZERO = np.float64(0)
+
+
+class Job:
+    """What every engine shares: exact zeros, normalisation and the shapes of cotangents.
+
+    Args:
+        program: The encoding on its graph.
+        orbits: What to measure.
+        engine: A name, or None for the cheapest.
+        states: 1 for values, 2 if gradients will be taken.
+    """
+
+    def __init__(
+        self, program: Program, orbits: tuple[Orbit, ...], engine: str | None, states: int
+    ) -> None:
+        self.program, self.orbits = program, orbits
+        self.positions, self.live, inputs = _surviving(orbits, symmetries(program))
+        for name, order in inputs:
+            program.graph.tensor(name, order)
+        self.engine = choose(program, self.live, engine, states) if self.live else STATEVECTOR
+        self._simulation: Any = None
+
+    def evaluate(self, params: np.ndarray, normalize: bool) -> tuple[list[np.ndarray], Pullback]:
+        """Return each orbit's value, and the map from their cotangents to a gradient."""
+        graph = self.program.graph
+        norms = None if normalize else [orbit.norm(graph) for orbit in self.live]
+        found, pull = self._run(params)
+        values: list[Any] = [None] * len(self.orbits)
+        for position, value in zip(self.positions, _scaled(found, norms), strict=True):
+            values[position] = value
+        for position, orbit in enumerate(self.orbits):
+            if values[position] is None:
+                shape = orbit.order and output_shape(orbit.order, graph.num_nodes)
+                values[position] = np.zeros(shape) if shape else _ZERO
+
+        def pullback(cotangents: Sequence[Any]) -> np.ndarray:
+            arrays = [np.asarray(cotangent, dtype=float) for cotangent in cotangents]
+            shapes = [(graph.num_nodes,) * orbit.order for orbit in self.orbits]
+            if [array.shape for array in arrays] != shapes:
+                raise ValueError(
+                    f"The cotangents for {graph.title} must have the shapes {shapes}, "
+                    f"got {[array.shape for array in arrays]}."
+                )
+            arrays = [arrays[position] for position in self.positions]
+            if not any(map(np.count_nonzero, arrays)):
+                return np.zeros(len(params))
+            return pull(_scaled(arrays, norms))
+
+        return values, pullback
+
+    def _run(self, params: np.ndarray) -> tuple[list[np.ndarray], Pullback]:
+        if not self.live:
+            return [], lambda _: np.zeros(len(params))
+        if self.engine != STATEVECTOR:
+            engine, arguments = module(self.engine), (self.program, params, self.live)
+            return engine.values(*arguments), functools.partial(engine.vjp, *arguments)
+        if self._simulation is None:
+            self._simulation = module(STATEVECTOR).Simulation(self.program, self.live)
+        return self._simulation.evaluate(params)
+
+
+@functools.lru_cache(maxsize=512)
+def _surviving(
+    orbits: tuple[Orbit, ...], kept: Symmetries
+) -> tuple[list[int], tuple[Orbit, ...], list[tuple[str, int]]]:
+    """Return the positions of the orbits that need not vanish, those orbits, and all inputs."""
+    positions = [k for k, orbit in enumerate(orbits) if not kept.vanishes(orbit)]
+    inputs = {(orbit.input, len(orbit.input_indices)) for orbit in orbits if orbit.input}
+    return positions, tuple(orbits[k] for k in positions), sorted(inputs)
+
+
+def _scaled(arrays: list[np.ndarray], norms: list[np.ndarray] | None) -> list[np.ndarray]:
+    return arrays if norms is None else [a * norm for a, norm in zip(arrays, norms, strict=True)]

@@ -1,0 +1,74 @@
+"""A whole `Program` on a state vector: its state, and the adjoint method."""
+
+import itertools
+
+import numpy as np
+
+from qgraph_qiskit.encoding import Program, Rotation
+
+from .exponential import Propagator
+from .layers import Layers
+from .register import initial_table, register_for
+
+# Below this, the extra passes of a folded state cost more than folding saves.
+_FEWEST_FOLDED = 12
+
+
+class Circuit:
+    """A program lowered for the kernels, for any parameters.
+
+    Args:
+        program: What to run.
+        folded: Whether to store half of the state; only if `can_fold` allows it.
+    """
+
+    def __init__(self, program: Program, folded: bool) -> None:
+        self.register = register = register_for(program.num_qubits, folded)
+        self.seed = initial_table(register, program.initial_state)
+        steps: list[Layers | Propagator] = []
+        for kind, run in itertools.groupby(program.operations, type):
+            operations: list = list(run)
+            if kind is Rotation:
+                steps.append(Layers(register, operations))
+            else:
+                steps += [Propagator(register, operation) for operation in operations]
+        self.first = steps[0] if steps and isinstance(steps[0], Layers) else Layers(register, [])
+        self.rest = [step for step in steps if step is not self.first]
+
+    def run(self, params: np.ndarray) -> np.ndarray:
+        """Return the final state."""
+        state, numbers = self.register.empty(), params.tolist()
+        self.first.forward(state, numbers, self.seed)
+        for step in self.rest:
+            step.forward(state, numbers)
+        return state
+
+    def gradient(self, params: np.ndarray, state: np.ndarray, adjoint: np.ndarray) -> np.ndarray:
+        """Return the gradient of <state| O |state>, given O |state>. Both are overwritten."""
+        numbers, gradient = params.tolist(), np.zeros(len(params))
+        for step in reversed([self.first, *self.rest]):
+            for angle, slope in step.backward((state, adjoint), numbers):
+                if len(angle.factors) == 1:
+                    gradient[angle.factors[0]] += angle.scale * slope
+                else:
+                    angle.add_gradient(params, slope, gradient)
+        return (4 if self.register.folded else 2) * gradient
+
+
+def can_fold(program: Program) -> bool:
+    """Return whether the state equals its mirror under flipping every spin, between all layers."""
+    if program.num_qubits < _FEWEST_FOLDED:
+        return False
+    for operation in program.operations:
+        if not isinstance(operation, Rotation) or not isinstance(operation.axis, str):
+            return False
+        for part in operation.terms:
+            weight = len(part.letters)
+            kept = (
+                weight == 1 if operation.axis == "X" else operation.axis == "Z" and weight % 2 == 0
+            )
+            if part.qubits.size and not kept:
+                return False
+    weights = dict(program.initial_state.weights or [(0, 1)])
+    mirrored = {program.num_qubits - weight: value for weight, value in weights.items()}
+    return program.initial_state.name == "+" or weights == mirrored

@@ -1,0 +1,113 @@
+"""The state-vector engine, as the dispatcher and the light cones use it."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from qgraph_qiskit.encoding import Exponential, Program
+from qgraph_qiskit.measurement import Moments
+from qgraph_qiskit.symmetry import Orbit, Strings
+
+from .circuit import Circuit, can_fold
+from .diagonal import correlations, moments
+from .paulis import to_masks
+from .readout import Readout, add_strings_times, by_letter, split_like, string_means
+from .reductions import add_diagonal
+from .sampling import sample_bits
+
+Pullback = Callable[[Sequence[np.ndarray]], np.ndarray]
+
+# Rough seconds for one amplitude: of one operation, of one Pauli string, and of a readout.
+_OPERATION, _STRING, _READOUT = 7e-10, 2e-10, 2e-9
+_SET_UP = 1e-4
+
+
+def cost(program: Program, orbits: tuple[Orbit, ...], states: int = 1) -> tuple[float, int]:
+    """Return rough seconds, and the bytes of `states` state vectors with any spare ones."""
+    graph, work = program.graph, _READOUT + _OPERATION * len(program.operations)
+    exponentials = [item for item in program.operations if isinstance(item, Exponential)]
+    for exponential in exponentials:
+        size = sum(len(strings) for _, strings in exponential.parts)
+        work += _STRING * size * (20 + size / 4)
+    if program.num_qubits < 64:
+        mixed = [chosen for letter, _, chosen in by_letter(orbits) if not letter]
+        for orbit in mixed[0] if mixed else ():
+            work += _STRING * orbit.placements(graph.num_nodes) * len(orbit.assignments(graph)[1])
+    stored = program.num_qubits - _folds(program, orbits)
+    seconds = _SET_UP + math.ldexp(work, min(stored, 900))
+    return seconds, 16 * (states + 2 * bool(exponentials)) << stored
+
+
+class Simulation:
+    """A program and its orbits, lowered once for any parameters.
+
+    Orbits that vanish by symmetry must be left out, as a folded state cannot tell them.
+    """
+
+    def __init__(self, program: Program, orbits: tuple[Orbit, ...]) -> None:
+        self.circuit = Circuit(program, _folds(program, orbits))
+        self.readout = Readout(self.circuit.register, program.graph, orbits)
+
+    def evaluate(self, params: np.ndarray) -> tuple[list[np.ndarray], Pullback]:
+        """Return the normalised values, and the map from their cotangents to a gradient."""
+        unused = [self.circuit.run(params)]
+
+        def pullback(cotangents: Sequence[np.ndarray]) -> np.ndarray:
+            # The adjoint method consumes the state, and running again is cheaper than a copy's memory.
+            state = unused.pop() if unused else self.circuit.run(params)
+            adjoint = self.circuit.register.zeros()
+            self.readout.add_adjoint((state, adjoint), cotangents)
+            return self.circuit.gradient(params, state, adjoint)
+
+        return self.readout.values(unused[0]), pullback
+
+
+def weight_moments(program: Program, params: np.ndarray) -> Moments:
+    """Return the moments by Hamming weight that all of M1-M3 follow from."""
+    circuit = Circuit(program, can_fold(program))
+    return moments(circuit.register, circuit.run(params), program.graph)
+
+
+def sample(
+    program: Program, params: np.ndarray, shots: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Return independent Z-basis outcomes of shape (shots, n)."""
+    circuit = Circuit(program, can_fold(program))
+    return sample_bits(circuit.register, circuit.run(params), shots, rng)
+
+
+def string_values(
+    program: Program, params: np.ndarray, strings: Sequence[Strings]
+) -> list[np.ndarray]:
+    """Return the expectation of every string, whatever its coefficient."""
+    flips, masks = to_masks(strings)
+    circuit = Circuit(program, not flips.any() and can_fold(program))
+    register, state = circuit.register, circuit.run(params)
+    if flips.any():
+        return string_means(register, state, strings)
+    (means,) = correlations(register, state, register.constant, masks)
+    return split_like(strings, means * _kept(masks, register.folded))
+
+
+def string_vjp(program: Program, params: np.ndarray, strings: Sequence[Strings]) -> np.ndarray:
+    """Return the gradient of the sum of the strings times their coefficients."""
+    flips, masks = to_masks(strings)
+    circuit = Circuit(program, not flips.any() and can_fold(program))
+    register, states = circuit.register, (circuit.run(params), circuit.register.zeros())
+    coefficients = np.concatenate([[], *(part.coefficients for part in strings)])
+    if flips.any():
+        add_strings_times(register, states, strings, coefficients)
+    else:
+        weights = (coefficients * _kept(masks, register.folded))[None]
+        register.run(add_diagonal, states, register.bits, (register.constant, masks), weights)
+    return circuit.gradient(params, *states)
+
+
+def _folds(program: Program, orbits: tuple[Orbit, ...]) -> bool:
+    return can_fold(program) and all(orbit.is_diagonal for orbit in orbits)
+
+
+def _kept(masks: np.ndarray, folded: bool) -> np.ndarray:
+    """Return False for the Z-strings that a folded state makes vanish."""
+    return np.bitwise_count(masks) & folded == 0

@@ -1,0 +1,89 @@
+"""The shape of a state in memory, and how a kernel is run over it on all threads."""
+
+import functools
+import threading
+from typing import Any
+
+import numpy as np
+
+from qgraph_qiskit.encoding import InitialState
+from qgraph_qiskit.simulation.workers import spread
+
+from .simd import LANE_BITS, LANES, aligned
+from .sweeps import SCRATCH, tile_bits
+from .tiles import LANE_WEIGHTS
+
+# Fewer tiles than this are done before another thread would wake.
+_FEWEST_SHARED = 16
+# Python, and so Ctrl-C, gets a turn after this many tiles.
+_MOST_AT_ONCE = 128
+
+_thread = threading.local()
+
+
+class Register:
+    """The layout shared by all states of one size.
+
+    Attributes:
+        num_qubits: The number of nodes.
+        folded: Whether only the half with the top qubit 0 is stored, the rest being its mirror.
+        width: The number of qubits, with idle ones added to fill the lanes.
+        bits: The number of qubits in a tile.
+        pieces: Ranges of tiles. They do not depend on the thread count, so neither do results.
+        constant: The function 1, as `by_weight` gives it.
+    """
+
+    def __init__(self, num_qubits: int, folded: bool) -> None:
+        self.num_qubits, self.folded = num_qubits, folded
+        self.width = max(num_qubits, LANE_BITS)
+        self.bits = tile_bits(self.width, folded)
+        self.num_tiles = tiles = 1 << (self.width - folded - self.bits)
+        step = tiles if tiles < _FEWEST_SHARED else min(max(tiles // 32, 4), _MOST_AT_ONCE)
+        self.pieces = [(first, first + step) for first in range(0, tiles, step)]
+        self.constant = self.by_weight(np.ones((1, num_qubits + 1)))
+
+    def empty(self) -> np.ndarray:
+        """Return an uninitialised state."""
+        return aligned(2 << (self.width - self.folded))
+
+    def zeros(self) -> np.ndarray:
+        """Return the zero vector."""
+        state = self.empty()
+        state.fill(0)
+        return state
+
+    def by_weight(self, functions: np.ndarray) -> np.ndarray:
+        """Turn functions of the Hamming weight (last axis) into vectors by weight above the lanes."""
+        weights = np.arange(self.width - LANE_BITS + 1)[:, None] + LANE_WEIGHTS
+        in_use = np.arange(LANES) < 2**self.num_qubits
+        return np.ascontiguousarray(functions[..., np.minimum(weights, self.num_qubits)] * in_use)
+
+    def run(self, kernel: Any, *args: Any) -> None:
+        """Call `kernel(tiles, scratch, *args)` on every piece."""
+        spread(lambda tiles: kernel(tiles, _scratch(), *args), self.pieces)
+
+    def sum(self, kernel: Any, *args: Any, shape: int | tuple[int, ...]) -> np.ndarray:
+        """Return what `kernel(tiles, scratch, *args, out)` adds to zeros, over every piece."""
+
+        def part(tiles: tuple[int, int]) -> np.ndarray:
+            out = np.zeros(shape)
+            kernel(tiles, _scratch(), *args, out)
+            return out
+
+        return functools.reduce(np.add, spread(part, self.pieces))
+
+
+register_for = functools.cache(Register)
+
+
+@functools.lru_cache(maxsize=256)
+def initial_table(register: Register, state: InitialState) -> np.ndarray:
+    """Return the initial state's complex vector for each Hamming weight above the lanes."""
+    vectors = register.by_weight(state.amplitudes(register.num_qubits))
+    return np.hstack([vectors.real, vectors.imag]).ravel()
+
+
+def _scratch() -> np.ndarray:
+    if not hasattr(_thread, "scratch"):
+        _thread.scratch = aligned(SCRATCH)
+    return _thread.scratch

@@ -1,0 +1,253 @@
+"""What the public functions add to the engines: batches, zeros, choice, refusal and shots."""
+
+import os
+import subprocess
+import sys
+import threading
+import tracemalloc
+
+import joblib
+import networkx as nx
+import numpy as np
+import oracles
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.stats import chisquare
+
+import qgraph_qiskit as qg
+from qgraph_qiskit import simulation
+from qgraph_qiskit.encoding import ISING, dicke
+from qgraph_qiskit.simulation import choice, statevector, workers
+from qgraph_qiskit.simulation.zeros import symmetries
+
+ORBITS = [ISING, "Z[i] Z -> i"]
+
+
+@pytest.fixture
+def runs(monkeypatch):
+    """The size of each state that has been simulated."""
+    sizes, run = [], statevector.circuit.Circuit.run
+
+    def counted(circuit, params):
+        sizes.append(circuit.register.num_qubits)
+        return run(circuit, params)
+
+    monkeypatch.setattr(statevector.circuit.Circuit, "run", counted)
+    return sizes
+
+
+def mixed_batch():
+    graphs = [nx.gnp_random_graph(n, 0.4, seed=n) for n in (13, 5, 15, 12, 2)]
+    return [*graphs, nx.empty_graph(1), nx.empty_graph(12)]
+
+
+def flat(values):
+    return np.concatenate([np.ravel(value) for row in values for value in row])
+
+
+def test_a_batch_equals_its_graphs_in_order():
+    encoding, graphs = qg.extended_qaoa(2), mixed_batch()
+    alone = [simulation.expectations(encoding, [g], None, ORBITS)[0] for g in graphs]
+    assert_array_equal(flat(simulation.expectations(encoding, graphs, None, ORBITS)), flat(alone))
+    assert alone[-1][0] == alone[-2][0] == 0
+
+    found, gradients = simulation.value_and_vjp(
+        encoding, graphs, None, ORBITS, lambda k, values: [k + 1, values[1]]
+    )
+    assert_array_equal(flat(found), flat(alone))
+    for k, graph in enumerate(graphs):
+        energy, spins = simulation.jacobian(encoding, graph, None, ORBITS)
+        assert_allclose(gradients[k], (k + 1) * energy + alone[k][1] @ spins, atol=1e-12)
+
+
+def test_an_empty_batch():
+    assert simulation.expectations(qg.qaoa(2), [], None, ORBITS) == []
+    assert simulation.vjp(qg.qaoa(2), [], None, ORBITS, []).shape == (0, 4)
+
+
+def test_equal_graphs_are_computed_once_and_share_no_array(runs):
+    graphs = [nx.path_graph(4), nx.cycle_graph(5), nx.path_graph("abcd")]
+    first, _, third = simulation.expectations(qg.qaoa(2), graphs, None, ORBITS)
+    assert sorted(runs) == [4, 5]
+    assert_array_equal(first[1], third[1])
+    assert not np.shares_memory(first[1], third[1])
+
+
+def test_workers_of_joblib_give_the_same_values():
+    expected = simulation.expectations(qg.qaoa(2), mixed_batch(), None, ORBITS)
+    with joblib.parallel_config(backend="threading", n_jobs=2):
+        found = simulation.expectations(qg.qaoa(2), mixed_batch(), None, ORBITS)
+    assert_array_equal(flat(found), flat(expected))
+
+
+def test_results_do_not_depend_on_the_thread_count(monkeypatch):
+    graph, results = nx.gnp_random_graph(19, 0.3, seed=1), []
+    for count in 1, 3:
+        monkeypatch.setattr(workers, "threads", lambda count=count: count)
+        results.append(flat([qg.exact(qg.extended_qaoa(2), graph).families()[0]]))
+    assert_array_equal(*results)
+
+
+def test_columns_that_vanish_by_symmetry_are_exactly_zero():
+    result = qg.exact(qg.qaoa(2), nx.gnp_random_graph(9, 0.4, seed=2), max_weight=3)
+    assert np.count_nonzero(np.concatenate([result.m1, result.m2]) == 0) == 16
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_only_true_zeros_are_declared(seed):
+    rng = np.random.default_rng(seed)
+    layers = [
+        "X",
+        "Y",
+        "Z",
+        "X^2",
+        "x[i,j] Y[i] Y",
+        ISING,
+        "Z^3",
+        "X Y",
+        "x[i,j] Y[i] Z[j]",
+        "X Y Z",
+    ]
+    layers += [qg.Evolution(text, steps=1) for text in ("X Y", "X Z", "Y Z")]
+    states = ["0", "+", dicke(2), dicke({0: 1, 4: -1}), dicke({0: 1, 1: 1j}), dicke({1: 1, 3: 1j})]
+    encoding = qg.Encoding([layers[k] for k in rng.choice(len(layers), 2)], states[seed % 6])
+    graph, params = oracles.random_graph(4, seed), rng.uniform(0.2, 0.4, 2)
+    program = encoding.program(graph)
+    for orbit in filter(symmetries(program).vanishes, qg.basis("G2", 4, 3)):
+        (means,) = statevector.string_values(program, params, [orbit.strings(graph)])
+        assert_allclose(means, 0, atol=1e-13, err_msg=f"{encoding} {orbit}")
+
+
+@pytest.mark.parametrize(
+    ("encoding", "orbit"),
+    [
+        (qg.qaoa(2), "x[i,j] X[i] Y[j]"),
+        (qg.Encoding([ISING, "X", "Z"]), "Z[i] -> i"),
+        (qg.Encoding(["X", ISING, "Z"]), "Z^2"),
+        (qg.Encoding(["Y", "x[i,j] X[i] Y[j]"], "0"), "Y Z"),
+        (qg.Encoding([{"X^2": 1, "x[i,j] Y[i] Y[j]": 1}], dicke(1)), "X[i] -> i"),
+    ],
+)
+def test_symmetries_are_found(encoding, orbit):
+    graph = oracles.random_graph(5, seed=1)
+    assert not np.any(qg.exact(encoding, graph)[orbit])
+    assert not np.any(simulation.jacobian(encoding, graph, None, [orbit]))
+
+
+def test_a_missing_feature_is_an_error_even_where_the_value_would_vanish():
+    with pytest.raises(ValueError, match="no feature 'mass'"):
+        simulation.expectations(qg.qaoa(1), [nx.path_graph(3)], None, ["mass[i] Z[i]"])
+
+
+@pytest.mark.parametrize(("engine", "layers"), [("depth_one", 1), ("light_cone", 2)])
+def test_engines_agree(engine, layers):
+    encoding, graph = qg.extended_qaoa(layers), oracles.random_graph(12, seed=3, density=0.1)
+    results = [qg.exact(encoding, graph, None, 2, engine=name) for name in (engine, "statevector")]
+    assert [result.engine for result in results] == [engine, "statevector"]
+    assert_allclose(*(flat([result.families()[0]]) for result in results), atol=1e-10)
+    jacobians = [
+        simulation.jacobian(encoding, graph, None, ORBITS, engine=name, normalize=False)
+        for name in (engine, "statevector")
+    ]
+    assert_allclose(*(flat([jacobian]) for jacobian in jacobians), atol=1e-10)
+
+
+def test_the_engine_is_chosen_by_cost():
+    assert qg.exact(qg.qaoa(1), nx.cycle_graph(8)).engine == "statevector"
+    assert qg.exact(qg.qaoa(1), nx.cycle_graph(26), max_weight=2).engine == "depth_one"
+    assert qg.exact(qg.qaoa(2), nx.cycle_graph(60), max_weight=2).engine == "light_cone"
+
+
+def test_a_graph_too_large_is_named_before_any_work(runs):
+    graphs = [nx.path_graph(5), qg.Graph(nx.complete_graph(45), name="dense")]
+    with pytest.raises(MemoryError, match=r"Graph 1 .*'dense'.*281,474,976,710,656 bytes.*at most"):
+        simulation.expectations(qg.qaoa(2), graphs, None, ORBITS)
+    with pytest.raises(MemoryError, match="max_weight"):
+        qg.exact(qg.qaoa(1), nx.cycle_graph(156))
+    with pytest.raises(MemoryError, match=r"2\^2003 bytes"):
+        simulation.draw(qg.qaoa(1), nx.path_graph(2000), None, 10)
+    assert not runs
+
+
+def test_the_refusal_says_what_would_fit(monkeypatch):
+    monkeypatch.setattr(choice, "available_memory", lambda: 2**28)
+    encoding, graph = qg.extended_qaoa(3), nx.complete_graph(24)
+    simulation.check_fits(encoding, [graph], [ISING])
+    with pytest.raises(MemoryError, match="at most 23 nodes"):
+        simulation.check_fits(encoding, [graph], [ISING], gradient=True)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"engine": "mps"}, "engine must be"),
+        ({"engine": "depth_one"}, "does not apply"),
+        ({"params": [0.1, np.nan, 0.2, 0.3]}, "finite"),
+        ({"max_weight": -1}, "max_weight"),
+    ],
+)
+def test_bad_arguments(options, message):
+    with pytest.raises(ValueError, match=message):
+        qg.exact(qg.qaoa(2), nx.path_graph(3), **options)
+
+
+def test_cotangents_must_match_the_values():
+    with pytest.raises(ValueError, match="must have the shapes"):
+        simulation.vjp(qg.qaoa(1), [nx.path_graph(3)], None, ORBITS, [[1.0, np.ones(4)]])
+
+
+@pytest.mark.parametrize(("gradient", "limit"), [(False, 1.25), (True, 2.25)])
+def test_peak_memory_in_state_vectors(gradient, limit):
+    model, graph = qg.Model(qg.extended_qaoa(4), ORBITS), nx.gnp_random_graph(20, 0.3, seed=1)
+    tracemalloc.start()
+    model.vjp([graph], None, [(1.0, np.ones(20))]) if gradient else model([graph])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert 1 <= peak / (16 << 20) <= limit
+
+
+def test_an_interrupt_stops_the_other_threads(monkeypatch):
+    monkeypatch.setattr(workers, "threads", lambda: 2)
+    started, interrupted, ended, done = *(threading.Event() for _ in range(3)), []
+
+    def task(_):
+        if threading.current_thread() is threading.main_thread():
+            started.wait(10)
+            raise KeyboardInterrupt
+        started.set()
+        interrupted.wait(10)
+        try:
+            workers.spread(done.append, range(5))
+        finally:
+            ended.set()
+
+    with pytest.raises(KeyboardInterrupt):
+        workers.spread(task, range(100))
+    interrupted.set()
+    assert ended.wait(10)
+    assert not done
+
+
+@pytest.mark.parametrize(
+    ("encoding", "num_nodes"),
+    [(qg.extended_qaoa(1), 2), (qg.qaoa(1), 12), (qg.extended_qaoa(1), 16)],
+)
+def test_shots_follow_the_state(encoding, num_nodes):
+    graph, shots = oracles.random_graph(num_nodes, seed=4, density=0.2), 50_000
+    bits = simulation.draw(encoding, graph, None, shots, seed=1)
+    assert_array_equal(bits, simulation.draw(encoding, graph, None, shots, seed=1))
+    probabilities = abs(oracles.state(encoding, graph)) ** 2
+    # Outcomes are pooled at random, so that a wrong bit anywhere moves the counts. Half of the
+    # shots must do as well as all of them.
+    pools = np.random.default_rng(0).permutation(2**num_nodes) % 256
+    counts = np.bincount(pools[bits[: shots // 2] @ 2 ** np.arange(num_nodes)])
+    assert chisquare(counts, np.bincount(pools, probabilities) * counts.sum()).pvalue > 1e-4
+
+
+def test_a_second_process_compiles_nothing():
+    qg.exact(qg.qaoa(2), nx.path_graph(4))
+    code = "import qgraph_qiskit as qg; qg.exact(qg.qaoa(2), [[0, 1], [1, 0]])"
+    environment = {**os.environ, "NUMBA_DEBUG_CACHE": "1"}
+    log = subprocess.check_output([sys.executable, "-c", code], env=environment, text=True)
+    assert "data loaded" in log
+    assert "data saved" not in log
