@@ -119,7 +119,7 @@ def sampling_options(
     ] = None,
     shots: Annotated[int | None, Option(help="Shots for each graph. [default: 4096]")] = None,
     store: Annotated[
-        str | None, Option(help="The folder that keeps shots, or false. [default: qgraph-store]")
+        str | None, Option(help="The folder that keeps shots, or false. [default: qgraph_runs]")
     ] = None,
     mode: Annotated[
         str | None, Option(help="On a device: job, batch or session. [default: job]")

@@ -158,13 +158,13 @@ class SamplingConfig(Section):
 
     Attributes:
         backend: "exact", "aer", "native", or the name of a fake or real device.
-        store: The folder that keeps the shots, or false for none.
+        store: The folder that keeps the shots; true for the default one, or false for none.
         rehearse: Approximate the device, with `rehearsal`, rather than run on it.
     """
 
     backend: str = "aer"
     shots: PositiveInt = 4096
-    store: Literal[False] | Path = Path("qgraph-store")
+    store: bool | Path = True
     mode: Annotated[Literal["job", "batch", "session"], ANY_CASE] = "job"
     rehearse: bool = False
     mitigate_readout: bool | None = None
@@ -186,5 +186,4 @@ class SamplingConfig(Section):
         name = self.backend.lower() if self.backend.lower() in ("aer", "native") else self.backend
         return self.model_dump(exclude={"rehearse"}) | {
             "backend": rehearsal(name) if self.rehearse else name,
-            "store": self.store or None,
         }

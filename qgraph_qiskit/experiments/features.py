@@ -2,8 +2,9 @@
 
 import itertools
 from collections.abc import Iterable, Iterator
+from dataclasses import asdict
 from functools import partial
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from pydantic import NonNegativeInt, model_validator
@@ -16,6 +17,9 @@ from qgraph_qiskit.graphs import Graph
 from qgraph_qiskit.measurement import Estimates, estimate
 from qgraph_qiskit.parallel import map_chunks
 from qgraph_qiskit.symmetry import Orbit
+
+if TYPE_CHECKING:
+    from qgraph_qiskit.execution import Plan
 
 Numbered = tuple[int, Graph]
 
@@ -153,7 +157,7 @@ def _read(config: Config, position: int, estimates: Estimates) -> Reading:
     return Reading.of_families(position, estimates, nodes=config.nodes)
 
 
-def _plan(config: Config, graphs: list[Graph]) -> object:
+def _plan(config: Config, graphs: list[Graph]) -> "Plan":
     from qgraph_qiskit.execution import plan
 
     enc, params = config.encoding.build(), config.encoding.params()
@@ -161,7 +165,9 @@ def _plan(config: Config, graphs: list[Graph]) -> object:
 
 
 def _preview(config: Config, graphs: list[Graph]) -> Report:
-    return Report({"plan": []}, summary=str(_plan(config, graphs)))
+    plan = _plan(config, graphs)
+    totals = asdict(plan)
+    return Report({"graphs": totals.pop("graphs"), "totals": [totals]}, summary=str(plan))
 
 
 def _caption(config: Config) -> str:
@@ -181,5 +187,8 @@ def _caption(config: Config) -> str:
         )
     lines[-1] += ", normalised to [-1, 1]" * config.normalize
     if sampling.store and not sampling.exact:
-        lines.append(f"Shots: kept in {sampling.store}, and reused by the same command")
+        from qgraph_qiskit.execution.request import DEFAULT_STORE
+
+        folder = DEFAULT_STORE if sampling.store is True else sampling.store
+        lines.append(f"Shots: kept in {folder}, and reused by the same command")
     return "\n".join(lines)

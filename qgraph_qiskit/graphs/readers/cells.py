@@ -10,10 +10,11 @@ import numpy as np
 
 Locate = Callable[[int], str]
 
-_NUMBER = re.compile(r"[-+−]?(\d[\d.,\s']*|[.,]\d+)([eE][-+]?\d+)?|[-+]?(nan|inf|infinity)", re.I)
+_NUMBER = re.compile(r"[-+−]?(\d[\d.．,\s']*|[.,]\d+)([eE][-+]?\d+)?|[-+]?(nan|inf|infinity)", re.I)
 # Also a number with a unit, a currency sign or an accountant's brackets.
 _QUANTITY = re.compile(r"\W{0,2}[\d.,\s]*\d\s?[^\d]{0,6}")
 _WHOLE = re.compile(r"-?(0|[1-9]\d*)(\.0*)?|-?\d\.\d+[eE]\+\d\d?", re.ASCII)
+_TYPOGRAPHY = str.maketrans("−－．，", "--.,")
 _GROUPED = r"[-+]?[1-9]\d{0,2}([%s\s']\d{3})+"
 
 
@@ -52,7 +53,7 @@ def numbers(
                 return values
         except (TypeError, ValueError, OverflowError):
             pass
-    texts = [cell.strip().replace("−", "-") if isinstance(cell, str) else "" for cell in cells]
+    texts = [cell.strip().translate(_TYPOGRAPHY) if isinstance(cell, str) else "" for cell in cells]
     mark = decimal or _decimal_mark(texts, locate, european)
     grouped = re.compile(_GROUPED % ("," if mark == "." else ".") + rf"(\{mark}\d*)?")
     values = np.empty(len(cells))

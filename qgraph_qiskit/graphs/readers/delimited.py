@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from qgraph_qiskit.graphs.graph import Graph
-from qgraph_qiskit.graphs.readers.cells import column_key, holds_numbers
+from qgraph_qiskit.graphs.readers.cells import column_key, holds_numbers, is_number, node_labels
 from qgraph_qiskit.graphs.readers.edge_lists import edge_list_graphs, from_header
-from qgraph_qiskit.graphs.readers.matrices import Square, as_square, entries, matrix_graph
+from qgraph_qiskit.graphs.readers.matrices import Square, as_square, entries, matrix_graph, misfit
 from qgraph_qiskit.graphs.readers.numbered import gset_graph
 from qgraph_qiskit.graphs.readers.sources import Options, Source
 from qgraph_qiskit.graphs.readers.tables import Table, read_table, without_titles
@@ -30,14 +30,7 @@ def table_graphs(table: Table, options: Options, name: str) -> Iterator[Graph]:
     elif square := as_square(table, options.header):
         yield matrix_graph(square, options, name)
     else:
-        raise ValueError(
-            "An adjacency matrix must be square, with the same names above as at the left if it "
-            f"has both, got {_shape(table)}."
-        )
-
-
-def _shape(table: Table) -> str:
-    return f"{len(table.rows)} rows of up to {max(map(len, table.rows))} cells"
+        raise ValueError(misfit(table))
 
 
 def _kind(table: Table, options: Options) -> str:
@@ -48,12 +41,11 @@ def _kind(table: Table, options: Options) -> str:
         return "matrix"
     if _is_gset(table):
         return "gset"
-    last = table.rows[-1]
-    if len(last) > 4 and all(holds_numbers([cell or "0"]) for cell in last[1:]):
-        raise ValueError(
-            f"The table has {_shape(table)}. As an adjacency matrix it must be square, with the "
-            "same names on both axes. For an edge list, set the option format to 'edges'."
-        )
+    last, ends = table.rows[-1], [cell for row in table.rows[:100] for cell in row[:2]]
+    wide = len(last) > 4 and all(holds_numbers([cell or "0"]) for cell in last[1:])
+    fractional = all(map(is_number, ends)) and isinstance(node_labels(ends)[0], str)
+    if wide or (fractional and any("." in cell for cell in ends)):
+        raise ValueError(f"{misfit(table)} For an edge list, set the option format to 'edges'.")
     return "edges"
 
 
@@ -81,7 +73,7 @@ def _is_matrix(square: Square, table: Table, options: Options) -> bool:
     if not hollow and (counted or (plain and len(np.unique(ends, axis=0)) == len(ends))):
         return False
     raise ValueError(
-        f"These {_shape(table)} may be an adjacency matrix or an edge list. "
+        f"These {table.shape} may be an adjacency matrix or an edge list. "
         "Set the option format to 'matrix' or 'edges'."
     )
 
@@ -92,7 +84,7 @@ def _is_gset(table: Table) -> bool:
     if len(first) != 2 or not rest or not all(map(str.isdecimal, first)):
         return False
     if all(len(row) == 3 for row in rest[:100]):
-        return True
+        return table.separator in " \t" or int(first[1]) == len(rest)
     num_nodes, num_edges = map(int, first)
     if num_edges == len(rest) > 2 and all(
         cell.isdecimal() and int(cell) <= num_nodes for row in rest for cell in row

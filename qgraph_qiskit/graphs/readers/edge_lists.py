@@ -2,6 +2,8 @@
 
 import itertools
 import re
+import unicodedata
+import warnings
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
@@ -80,7 +82,8 @@ def _has_header(table: Table, options: Options) -> bool:
     first, rest = table.rows[0], table.rows[1:]
     sample = list(itertools.zip_longest(*rest[:1000], fillvalue=""))
     numeric = [k for k, cells in enumerate(sample[: len(first)]) if holds_numbers(cells)]
-    if not rest or any(is_number(first[k]) for k in numeric):
+    lone_edge = not rest and (len(first) == 2 or any(map(is_number, first)))
+    if lone_edge or any(is_number(first[k]) for k in numeric):
         return False
     ends = set(first[:2])
     if any(not ends.isdisjoint(row[:2]) for row in rest):
@@ -177,7 +180,22 @@ def edge_list_graphs(table: Table, options: Options, name: str) -> Iterator[Grap
     if options.directed is None and directed is None:
         options = replace(options, directed=any(has_reverse(part.pairs) for part in listings))
     for listing in listings:
+        _warn_of_twins(listing)
         yield build(listing, options)
+
+
+def _warn_of_twins(listing: Listing) -> None:
+    """No list of nodes catches a slip here. Yet `Co` and `CO` may well be two nodes."""
+    seen: dict[str, Hashable] = {}
+    for node in listing.nodes if isinstance(listing.nodes[0], str) else ():
+        key = unicodedata.normalize("NFKC", str(node)).casefold().rstrip(".")
+        if seen.setdefault(key, node) != node:
+            warnings.warn(
+                f"{seen[key]!r} and {node!r} are two nodes of {listing.name!r}. "
+                "If they are one, spell them alike.",
+                stacklevel=1,
+            )
+            return
 
 
 def _edge_rows(

@@ -2,8 +2,9 @@
 
 import io
 import re
+from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -20,49 +21,93 @@ class Square:
     """A table that has the shape of a matrix.
 
     Attributes:
-        body: The rows of entries, without names.
+        body: The rows of entries, without names, and with the columns in the rows' order.
         nodes: The names, if the table has them.
-        order: For each node, the column that holds it.
         certain: Whether the same names on both axes rule out an edge list.
     """
 
     body: Table
     nodes: Sequence[Hashable] | None = None
-    order: Sequence[int] | None = None
     certain: bool = False
 
 
 def as_square(table: Table, header: bool | None) -> Square | None:
-    """Return the table as a matrix if its shape allows: names above, at the left, both or none."""
+    """Return the table as a matrix if its shape allows: names above, beside, both or none."""
     rows, width = table.rows, max(map(len, table.rows))
-    if abs(width - len(rows)) > 1:
+    if len(rows) > width + 1:
         return None
-
-    def body(top: int, left: int) -> Table:
-        cells = [row[left:] for row in rows[top:]]
-        return Table(cells, table.lines[top:], separator=table.separator)
-
-    # R and DataFrame.to_string leave out the corner cell.
-    above = rows[0][-(len(rows) - 1) :]
-    if header is not False and len(rows) > 1 and width <= len(rows):
-        names, columns = node_labels([row[0] for row in rows[1:]]), node_labels(above)
-        corner = rows[0][0] if len(rows[0]) == len(rows) else ""
-        if len(set(names)) == len(names) == len(columns) and set(names) == set(columns):
-            place = {name: k for k, name in enumerate(columns)}
-            # Sorted numbers under a numeric corner are names only if they number the nodes.
-            counted = len(names) > 3 and corner == "0" and names == list(range(1, len(rows)))
-            if counted and header is None:
-                raise ValueError(
-                    "The first row and column may be node numbers or weights. "
-                    "Set the option header to True or False."
-                )
-            if header or not is_number(corner):
-                return Square(body(1, 1), names, [place[name] for name in names], certain=True)
+    for side in (0, -1) if header is not False and len(rows) > 1 else ():
+        if square := _named_twice(table, side, header):
+            return square
     if len(rows) == width + 1 and header is not False and len(set(rows[0])) == width:
-        return Square(body(1, 0), node_labels(rows[0]))
+        return Square(table.after(1), node_labels(rows[0]))
     if width == len(rows) + 1 and not holds_numbers([row[0] for row in rows]):
-        return Square(body(0, 1), node_labels([row[0] for row in rows]))
-    return Square(body(0, 0)) if width == len(rows) and not header else None
+        body = replace(table, rows=[row[1:] for row in rows])
+        return Square(body, node_labels([row[0] for row in rows]))
+    return Square(table) if width == len(rows) and not header else None
+
+
+def _named_twice(table: Table, side: int, header: bool | None) -> Square | None:
+    """Match the names in the first or last column with those in the first row."""
+    above, body = table.rows[0], table.after(1)
+    width = max(map(len, body.rows))
+    # R and DataFrame.to_string leave out the corner cell.
+    if side == 0 and len(above) == len(body.rows):
+        above = ["", *above]
+    above = above + [""] * (width - len(above))
+    rows = [row + [""] * (len(above) - len(row)) for row in body.rows]
+    names, side = [row[side] for row in rows], side % len(above)
+    columns = _matching(names, [name if k != side else "" for k, name in enumerate(above)])
+    if columns is None:
+        return None
+    if any(
+        holds_numbers([row[k] for row in rows]) for k in {*range(len(above))} - {side, *columns}
+    ):
+        return None
+    body = replace(body, rows=[[row[k] for k in columns] for row in rows])
+    numeric = all(map(is_number, names))
+    if numeric and not header and not _numbers_are_names(names, above[side], body):
+        return None
+    return Square(body, node_labels(names), certain=True)
+
+
+def _matching(names: list[str], above: list[str]) -> list[int] | None:
+    """Return the column of each name: spelled alike or, failing that, in another letter case."""
+    for spelling in (str, str.casefold):
+        keys = [str(node_labels([spelling(text)])[0]) for text in (*names, *above)]
+        wanted, offered = keys[: len(names)], Counter(keys[len(names) :])
+        if len(set(wanted)) == len(wanted) and all(key and offered[key] == 1 for key in wanted):
+            place = {key: k for k, key in enumerate(keys[len(names) :])}
+            return [place[key] for key in wanted]
+    return None
+
+
+def _numbers_are_names(names: list[str], corner: str, body: Table) -> bool:
+    """The first row of any symmetric matrix equals its first column, as names would."""
+    labels = node_labels(names)
+    counted = len(labels) > 3 and labels == list(range(1, len(labels) + 1))
+    if not isinstance(labels[0], int) or (is_number(corner) and not counted):
+        return False
+    if is_number(corner) or all(row[k] == corner for k, row in enumerate(body.rows)):
+        raise ValueError(
+            "The first row and column may be node numbers or weights. "
+            "Set the option header to True or False."
+        )
+    return True
+
+
+def misfit(table: Table) -> str:
+    """Say why a table is not a matrix."""
+    rows = table.rows
+    above = {str(label).casefold() for label in node_labels(rows[0])}
+    named = [row[0].casefold() in above for row in rows[1:]]
+    if any(named) and not all(named) and not is_number(rows[-1][0]):
+        k = named.index(False) + 1
+        return (
+            "Every row of a matrix must have a column of the same name, but line "
+            f"{table.lines[k]} is called {rows[k][0]!r}."
+        )
+    return f"An adjacency matrix must be square, but the table has {table.shape}."
 
 
 def entries(square: Square, options: Options) -> np.ndarray:
@@ -76,17 +121,14 @@ def entries(square: Square, options: Options) -> np.ndarray:
         options.decimal,
         european=body.european,
     ).reshape(n, n)
-    if square.order is not None:
-        values, empty = values[:, square.order], empty[:, square.order]
     above = np.triu(np.ones((n, n), dtype=bool), 1)
     for half in (above, above.T):
         if n > 1 and empty[half].all() and not empty[half.T].any():
             return np.where(half, values.T, values)
-    short = [k for k, row in enumerate(body.rows) if len(row) < n]
-    if short and body.separator == " ":
+    if body.separator == " " and empty.any():
+        k = empty.any(axis=1).argmax()
         raise ValueError(
-            f"Line {body.lines[short[0]]} has {len(body.rows[short[0]])} entries, "
-            f"but the matrix has {n} rows."
+            f"Line {body.lines[k]} has {n - empty[k].sum()} entries, but the matrix has {n} rows."
         )
     return values
 

@@ -133,7 +133,7 @@ def split_weights(
     cells = [1 if cell is None else cell for cell in columns[name]]
     try:
         weights = numbers(
-            cells, lambda k: f"{name!r} {locate(k)}", options.decimal, european=european
+            cells, lambda k: f"Column {name!r} {locate(k)}", options.decimal, european=european
         )
     except ValueError as error:
         raise ValueError(f"{error} To read no weights, set the option weight to False.") from None

@@ -34,6 +34,11 @@ class Table:
         """Whether the file is of the kind that a decimal-comma locale saves."""
         return self.separator == ";"
 
+    @property
+    def shape(self) -> str:
+        """The size, for messages."""
+        return f"{len(self.rows)} rows of up to {max(map(len, self.rows))} cells"
+
     def after(self, count: int) -> Self:
         """Return the table without its first `count` rows."""
         return replace(self, rows=self.rows[count:], lines=self.lines[count:])
@@ -90,6 +95,9 @@ def _take_comments(lines: list[str], separator: str) -> list[str]:
         r"^\s*[^#\s]\S*\s+#\w|^#\w\S*\s+#\w" if split is None else rf"[{split}] *#\w"
     )
     hashtags = any(map(tagged.search, lines))
+    separators = next((t for t in lines[::-1] if t.strip() and t[0] not in "#%"), "").count(
+        separator
+    )
     comments, started = [], False
     for k, line in enumerate(lines):
         line = line.strip()
@@ -98,7 +106,8 @@ def _take_comments(lines: list[str], separator: str) -> list[str]:
             if split is None and "#" in line:
                 lines[k] = re.sub(r"\s#\s[^\"]*$" if hashtags else r"\s#[^\"]*$", "", line)
             continue
-        if started and split and split in line and re.match(r"[#%][^\W\d]", line):
+        like_a_row = split and re.match(r"[#%][^\W\d]", line) and line.count(split) == separators
+        if like_a_row and (started or not re.search("(?i)source|from|src|origin", line)):
             raise ValueError(
                 f"Line {k + 1} may be a comment or an edge: {line[:40]!r}. Put a space after the "
                 "mark of a comment, or quotes around a name."
