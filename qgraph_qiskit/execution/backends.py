@@ -1,0 +1,197 @@
+"""From the `backend` argument to a `Runner`."""
+
+import sys
+from dataclasses import replace
+from typing import Any
+
+from qiskit.primitives import (
+    BackendEstimatorV2,
+    BackendSamplerV2,
+    BaseEstimatorV2,
+    BaseSamplerV2,
+    StatevectorEstimator,
+    StatevectorSampler,
+)
+from qiskit.providers import BackendV2
+from qiskit.providers.fake_provider import GenericBackendV2
+
+from qgraph_qiskit.execution.local import LocalRunner, OneByOne
+from qgraph_qiskit.execution.primitives import runtime_options
+from qgraph_qiskit.execution.rehearsals import APPROXIMATION, ExactEngine, Rehearsal
+from qgraph_qiskit.execution.runner import STANDARD_GATES, Runner, Traits
+from qgraph_qiskit.execution.samplers import PrimitiveEngine, backend_of, is_aer, own_seed
+from qgraph_qiskit.execution.settings import Settings
+from qgraph_qiskit.execution.tasks import digest
+from qgraph_qiskit.hardware import fake_device
+
+_MOCK = "dry run: a mock device, not a measurement"
+_KINDS = (
+    'backend must be "aer", "native", a device\'s name such as "FakeBoston" or "ibm_boston", '
+    "a BackendV2, a Runtime Session or Batch, a BaseSamplerV2 or a rehearsal"
+)
+
+
+def resolve(backend: Any, settings: Settings, *, estimating: bool = False) -> Runner:
+    """Return the runner of any kind of backend. Only a real device's name needs the network."""
+    if isinstance(backend, str):
+        return _named(backend, settings, estimating)
+    if isinstance(backend, Rehearsal):
+        name = f"rehearsal of {backend.device.name}"
+        traits = Traits(name=name, device=backend.device, approximate=APPROXIMATION, noisy=True)
+        return LocalRunner(traits, OneByOne(ExactEngine(backend.device)))
+    if isinstance(backend, BackendV2):
+        return _of_device(backend, settings.mode, runtime_options(settings), estimating)
+    if _is_runtime(backend, "Session"):
+        _check_no_mode(settings, backend)
+        return _of_device(backend._backend, backend, runtime_options(settings), estimating)
+    if isinstance(backend, BaseEstimatorV2 if estimating else BaseSamplerV2):
+        return _of_primitive(backend, settings, estimating)
+    if isinstance(backend, BaseSamplerV2):
+        raise TypeError("Orbits with X or Y letters need an estimator or a device, not a sampler.")
+    raise TypeError(f"{_KINDS}, got {type(backend).__name__}.")
+
+
+def _named(name: str, settings: Settings, estimating: bool) -> Runner:
+    if name == "native":
+        traits = Traits(name="native", gates=None, max_circuits=1)
+        return LocalRunner(traits, OneByOne(ExactEngine()))
+    if name == "aer":
+        from qiskit_aer import AerSimulator
+
+        from qgraph_qiskit.execution.simulators import AerEngine
+
+        return LocalRunner(Traits(name="aer", max_circuits=1), OneByOne(AerEngine(AerSimulator())))
+    device = _from_account(name) if name.startswith("ibm_") else fake_device(name)
+    if device is None:
+        raise ValueError(f"{_KINDS}, got {name!r}.")
+    return resolve(device, settings, estimating=estimating)
+
+
+def _from_account(name: str) -> BackendV2:
+    import qiskit_ibm_runtime
+    from qiskit.providers import QiskitBackendNotFoundError
+    from qiskit_ibm_runtime.accounts import AccountNotFoundError
+
+    try:
+        service = qiskit_ibm_runtime.QiskitRuntimeService()
+    except AccountNotFoundError:
+        raise ValueError(
+            f"The device {name!r} needs an IBM account, and none is saved. "
+            "Save one with QiskitRuntimeService.save_account(...)."
+        ) from None
+    try:
+        return service.backend(name)
+    except QiskitBackendNotFoundError:
+        names = ", ".join(backend.name for backend in service.backends())
+        raise ValueError(f"Your account has no device {name!r}. It has: {names}.") from None
+
+
+def _of_device(device: BackendV2, mode: Any, options: dict[str, Any], estimating: bool) -> Runner:
+    if _is_runtime(device, "IBMBackend"):
+        from qgraph_qiskit.execution.service import ServiceRunner
+
+        traits = Traits(name=device.name, device=device, options=options, noisy=True)
+        approximate = _MOCK if device.is_mock else None
+        return ServiceRunner(
+            replace(traits, approximate=approximate, paid=True, simulated=False), mode
+        )
+    traits = replace(_traits(device), options=options)
+    if is_aer(device):
+        from qgraph_qiskit.execution.simulators import AerEngine
+
+        if traits.device is None and "dynamical_decoupling" in options:
+            raise ValueError("dynamical_decoupling needs gate durations, which Aer lacks here.")
+        through_runtime = options or _is_runtime(mode, "Session")
+        return LocalRunner(
+            traits, OneByOne(AerEngine(device, options if through_runtime else None))
+        )
+    if _is_fake(device):
+        from qgraph_qiskit.execution.simulators import NoisyEngine
+
+        return LocalRunner(traits, OneByOne(NoisyEngine(device, options)))
+    if options:
+        raise ValueError(f"Twirling and decoupling need an IBM or fake device, got {device.name}.")
+    primitive = (BackendEstimatorV2 if estimating else BackendSamplerV2)(backend=device)
+    traits = replace(traits, paid=traits.device is not None, simulated=traits.device is None)
+    return LocalRunner(traits, PrimitiveEngine(primitive))
+
+
+def _of_primitive(primitive: Any, settings: Settings, estimating: bool) -> Runner:
+    device, kind = backend_of(primitive), type(primitive)
+    runtime = sys.modules.get("qiskit_ibm_runtime")
+    if runtime and (
+        kind in (runtime.Sampler, runtime.Estimator)
+        or (_is_runtime(device, "IBMBackend") and _is_runtime(primitive, "Sampler", "Estimator"))
+    ):
+        return _of_runtime_primitive(primitive, settings, estimating)
+    if settings.suppresses_errors:
+        raise ValueError(
+            f"Twirling and decoupling cannot be added to a {kind.__name__}. Pass the device."
+        )
+    name = kind.__name__ if device is None else f"{kind.__name__} on {device.name}"
+    simulated = isinstance(primitive, StatevectorSampler | StatevectorEstimator)
+    traits = replace(
+        Traits(name=name) if device is None else _traits(device),
+        name=name,
+        noisy=False,
+        paid=_is_runtime(device, "IBMBackend"),
+        simulated=simulated or is_aer(device) or _is_fake(device),
+        seed=own_seed(primitive),
+    )
+    return LocalRunner(traits, PrimitiveEngine(primitive))
+
+
+def _of_runtime_primitive(primitive: Any, settings: Settings, estimating: bool) -> Runner:
+    """Take over the primitive's device, session and options, so that jobs can be tagged."""
+    if primitive.mode is not None:
+        _check_no_mode(settings, primitive.mode)
+    chosen = primitive.options.model_dump(exclude_defaults=True, exclude={"simulator"})
+    chosen = {name: value for name, value in chosen.items() if value != {}}
+    options = runtime_options(settings, chosen)
+    runner = _of_device(primitive.backend(), primitive.mode or settings.mode, options, estimating)
+    runner.traits = replace(runner.traits, noisy=False, seed=own_seed(primitive))
+    return runner
+
+
+def _traits(backend: BackendV2) -> Traits:
+    """Describe a backend that is not IBM's: a device if it has couplers, else a simulator."""
+    noise = backend.options.noise_model if is_aer(backend) else None
+    noise = None if noise is None or noise.is_ideal() else noise
+    coupled = backend.coupling_map is not None
+    supported = backend.configuration().basis_gates if is_aer(backend) else backend.operation_names
+    return Traits(
+        name=backend.name,
+        variant=noise and _noise_digest(noise),
+        device=backend if coupled else None,
+        gates=[gate for gate in (*STANDARD_GATES, "u", "u3", "ecr") if gate in supported],
+        noisy=noise is not None or (coupled and not is_aer(backend)),
+        max_circuits=backend.max_circuits,
+        seed=backend.options.get("seed_simulator"),
+    )
+
+
+def _noise_digest(noise: Any) -> str:
+    """Tell noise models apart, which all simulate under one name. Their ids are random."""
+    errors = noise.to_dict(serializable=True)["errors"]
+    return digest([{key: value for key, value in e.items() if key != "id"} for e in errors])
+
+
+def _check_no_mode(settings: Settings, session: Any) -> None:
+    if settings.mode != "job":
+        raise ValueError(
+            f"mode={settings.mode!r} opens its own, but the backend is a "
+            f"{type(session).__name__} already. Leave mode out, or pass the device."
+        )
+
+
+def _is_runtime(value: Any, *names: str) -> bool:
+    """Test for the Runtime client's classes. Whoever holds an instance has imported it."""
+    runtime = sys.modules.get("qiskit_ibm_runtime")
+    return runtime is not None and isinstance(value, tuple(getattr(runtime, n) for n in names))
+
+
+def _is_fake(backend: Any) -> bool:
+    fakes = sys.modules.get("qiskit_ibm_runtime.fake_provider.fake_backend")
+    return isinstance(backend, GenericBackendV2) or (
+        fakes is not None and isinstance(backend, fakes.FakeBackendV2)
+    )

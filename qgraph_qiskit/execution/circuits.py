@@ -1,0 +1,145 @@
+"""From tasks to circuits that a backend accepts."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from functools import lru_cache, partial
+
+from qiskit import ClassicalRegister, QuantumCircuit, generate_preset_pass_manager, transpile
+from qiskit.quantum_info import SparsePauliOp
+from qiskit.transpiler import PassManager, Target, TranspilerError
+
+from qgraph_qiskit import parallel
+from qgraph_qiskit.execution.runner import Prepared, Traits
+from qgraph_qiskit.execution.tasks import REGISTER, CircuitTask, GraphTask, Task
+from qgraph_qiskit.hardware import check_isa, circuit_cost, compile_graph, measured_qubits
+from qgraph_qiskit.hardware.cost import located
+from qgraph_qiskit.hardware.device import as_device
+from qgraph_qiskit.hardware.isa import in_range
+
+# The run's seed plays no part in compiling, so a preview shows the circuits that will be sent.
+_COMPILE_SEED = 0
+
+_MAX_GATES = {"two-qubit": 5_000_000, "rz": 30_000_000, "sx": 20_000_000}
+_CONTROL_INSTRUCTIONS = {"rz": 1, "measure": 10}
+
+
+def prepare(
+    tasks: Sequence[Task], traits: Traits, placements: int
+) -> Iterator[tuple[Task, list[Prepared]]]:
+    """Yield each task with its circuits, one for each placement. A graph is routed only once."""
+    if traits.device is None:
+        yield from ((task, [_unrouted(task, traits)]) for task in tasks)
+        return
+    target = traits.device.target
+    working = len(as_device(target).qubits)
+    groups: dict[object, list[Task]] = defaultdict(list)
+    for task in tasks:
+        width = task.num_bits if isinstance(task, GraphTask) else task.circuit.num_qubits
+        most = working if isinstance(task, GraphTask) else target.num_qubits
+        if width > most:
+            raise ValueError(
+                f"{task.title} is too large for {traits.name}, which has {most} usable qubits. "
+                "Choose a larger device, or leave it out."
+            )
+        routable = isinstance(task, GraphTask) and not task.observables
+        groups[(task.encoding.digest, task.graph.digest) if routable else task].append(task)
+    route = partial(_route, target=target, placements=placements)
+    routed = parallel.map_chunks(route, groups.values(), 1)
+    for group, circuits in zip(groups.values(), routed, strict=True):
+        for task, placed in zip(group, circuits, strict=True):
+            yield task, [_prepared(task, circuit, target) for circuit in placed]
+
+
+def calibration_circuits(qubits: Sequence[int], traits: Traits) -> list[Prepared]:
+    """Return the circuits that prepare 0 and 1 on these qubits, and read them."""
+    target = None if traits.device is None else traits.device.target
+    prepared = []
+    for bit in (0, 1):
+        circuit = QuantumCircuit(max(qubits) + 1 if target is None else target.num_qubits)
+        circuit.add_register(ClassicalRegister(len(qubits), REGISTER))
+        if bit:
+            circuit.x(qubits)
+        circuit.barrier(qubits)
+        circuit.measure(qubits, range(len(qubits)))
+        if target is not None and "x" not in target:
+            circuit = transpile(circuit, target=target, optimization_level=0)
+        cost = None if target is None else circuit_cost(circuit, target)
+        prepared.append(Prepared(circuit=circuit, qubits=tuple(qubits), bit=bit, cost=cost))
+    return prepared
+
+
+def control_instructions(prepared: Prepared) -> int:
+    """Return the load on the busiest qubit's controller, counted as IBM's job limits count it."""
+    if prepared.cost is None or prepared.circuit is None:
+        return 0
+    load: Counter[int] = Counter()
+    for step, qubits in located(prepared.circuit):
+        for qubit in qubits:
+            load[qubit] += _CONTROL_INSTRUCTIONS.get(step.name, 5 if len(qubits) == 2 else 2)
+    return max(load.values()) * prepared.bases
+
+
+@lru_cache(maxsize=8)
+def _translation(gates: tuple[str, ...]) -> PassManager:
+    return generate_preset_pass_manager(0, basis_gates=list(gates))
+
+
+def _unrouted(task: Task, traits: Traits) -> Prepared:
+    if traits.gates is None:
+        return Prepared(circuit=None, qubits=tuple(range(task.num_bits)), task=task)
+    return _prepared(task, _translation(tuple(traits.gates)).run(task.logical_circuit()), None)
+
+
+def _route(chunk: list[list[Task]], target: Target, placements: int) -> list[list[QuantumCircuit]]:
+    """Return the placed circuits of tasks that differ only in their angles."""
+    (tasks,) = chunk
+    first = tasks[0]
+    try:
+        # The router keeps only the Z-basis distribution, and an estimator needs the state.
+        if isinstance(first, CircuitTask) or first.observables:
+            return [[_transpiled(first.logical_circuit(), target)]]
+        compiled = compile_graph(
+            first.encoding, first.graph, target, seed=_COMPILE_SEED, placements=placements
+        )
+        return [[c.bind(t.params) for c in compiled] for t in tasks if isinstance(t, GraphTask)]
+    except (ValueError, TranspilerError) as error:
+        raise ValueError(f"Cannot compile {first.title}. {error}") from error
+
+
+def _transpiled(circuit: QuantumCircuit, target: Target) -> QuantumCircuit:
+    """Compile a circuit, unless it was already laid out for the whole device."""
+    if circuit.num_qubits == target.num_qubits:
+        try:
+            check_isa(circuit, target)
+        except ValueError:
+            pass
+        else:
+            return circuit
+    working = as_device(target).working_target
+    routed = transpile(circuit, target=working, optimization_level=3, seed_transpiler=_COMPILE_SEED)
+    return in_range(routed, working)
+
+
+def _prepared(task: Task, circuit: QuantumCircuit, target: Target | None) -> Prepared:
+    qubits = measured_qubits(circuit)
+    cost = None
+    if target is not None:
+        check_isa(circuit, target)
+        cost = circuit_cost(circuit, target)
+        counts = {**circuit.count_ops(), "two-qubit": cost.two_qubit_count}
+        for name, limit in _MAX_GATES.items():
+            if counts.get(name, 0) > limit:
+                raise ValueError(
+                    f"{task.title} needs {counts[name]:,} {name} gates; the limit is {limit:,}."
+                )
+    if not task.observables:
+        return Prepared(circuit=circuit, qubits=tuple(qubits), task=task, cost=cost)
+    strings = SparsePauliOp.sum(list(task.observables)).paulis.unique()
+    return Prepared(
+        circuit=circuit.remove_final_measurements(inplace=False),
+        qubits=tuple(qubits),
+        task=task,
+        cost=cost,
+        observables=tuple(op.apply_layout(qubits, circuit.num_qubits) for op in task.observables),
+        bases=len(strings.group_qubit_wise_commuting()),
+    )

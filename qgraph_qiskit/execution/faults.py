@@ -1,0 +1,48 @@
+"""Telling a passing fault of the connection from a job that failed."""
+
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+from qiskit.providers import JobTimeoutError
+
+Value = TypeVar("Value")
+
+RETRY_PAUSES = (0.1, 0.3, 1.0, 3.0)
+
+
+def is_passing(error: BaseException | None) -> bool:
+    """Return whether an error speaks only of the connection, or of a wait that ended."""
+    while error is not None:
+        # The client wraps its HTTP errors, and gives status -1 where no answer came.
+        status = getattr(error, "status_code", None)
+        if isinstance(status, int):
+            return status in (-1, 408, 429) or status >= 500
+        if isinstance(error, ConnectionError | TimeoutError | JobTimeoutError):
+            return True
+        if type(error).__module__ == "requests.exceptions":
+            return True
+        error = error.__cause__ or error.__context__
+    return False
+
+
+def patiently(question: Callable[[], Value]) -> Value:
+    """Ask something that costs nothing, again after each passing fault, a few times."""
+    for pause in RETRY_PAUSES:
+        try:
+            return question()
+        except Exception as error:
+            if not is_passing(error):
+                raise
+        time.sleep(pause)
+    try:
+        return question()
+    except Exception as error:
+        if is_passing(error):
+            raise ConnectionError(f"The backend does not answer: {describe(error)}") from error
+        raise
+
+
+def describe(error: BaseException) -> str:
+    """Return an error's kind and message."""
+    return f"{type(error).__name__}: {error}"

@@ -1,0 +1,117 @@
+"""What a run would send and cost."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from qgraph_qiskit.execution.ledger import Ledger
+from qgraph_qiskit.execution.planning import needed_seconds
+from qgraph_qiskit.execution.request import Request
+
+
+@dataclass(frozen=True)
+class GraphPlan:
+    """One graph's circuit; the worst of its placements. Costs are None without a device."""
+
+    graph: str
+    two_qubit_count: int | None
+    two_qubit_depth: int | None
+    fidelity: float | None
+
+
+@dataclass(frozen=True, repr=False)
+class Plan:
+    """A preview of a run. It prints as a table.
+
+    Attributes:
+        num_jobs: The jobs that would be sent now.
+        shots: The shots of the graphs in those jobs.
+        executions: Those, with calibration shots and what twirling adds by rounding up.
+        stored_shots: Shots that the store holds or awaits, and that are not sent again.
+        qpu_seconds: The estimated QPU time of the jobs.
+        billed_seconds: The least budget that would admit them: whole seconds for each job and,
+            in a Runtime session, the time to prepare and upload it.
+        spent_seconds: What the run's earlier jobs have used or reserved.
+        graphs: One row for each graph.
+    """
+
+    backend: str
+    num_jobs: int
+    shots: int
+    executions: int
+    stored_shots: int
+    qpu_seconds: float
+    billed_seconds: float
+    spent_seconds: float
+    budget: float | None
+    graphs: tuple[GraphPlan, ...]
+
+    @property
+    def within_budget(self) -> bool:
+        """Whether `sample` would accept the run."""
+        return (
+            self.budget is None
+            or not self.num_jobs
+            or self.billed_seconds <= self.budget - self.spent_seconds
+        )
+
+    def to_dataframe(self) -> Any:
+        """Return the rows of `graphs`."""
+        import pandas as pd
+
+        return pd.DataFrame(list(self.graphs), columns=list(GraphPlan.__annotations__))
+
+    def __repr__(self) -> str:
+        if not self.qpu_seconds:
+            return self._summary()
+        table = self.to_dataframe().to_string(index=False, max_rows=20, float_format="%.3g".__mod__)
+        return f"{self._summary()}\n{table}"
+
+    def _summary(self) -> str:
+        lines = [
+            f"{self.backend}: {self.num_jobs} job{'s' * (self.num_jobs != 1)} to send, "
+            f"{self.shots:,} shots ({self.executions:,} executions); "
+            f"{self.stored_shots:,} shots stored or in flight"
+        ]
+        if self.qpu_seconds:
+            lines.append(
+                f"About {self.qpu_seconds:.1f} s of QPU time; "
+                f"needs a budget of {self.billed_seconds + self.spent_seconds:.1f} s"
+            )
+        if self.budget is not None:
+            lines.append(
+                f"{'Within' if self.within_budget else 'OVER'} the budget of {self.budget:g} s"
+            )
+        return "\n".join(lines)
+
+
+def preview(request: Request) -> Plan:
+    """Compile a request and total its jobs, without writing to its store."""
+    ledger = Ledger(request.store, request.keys)
+    circuits = request.circuits(request.keys)
+    # A fake device is also a stand-in for previewing sizes that it could never simulate.
+    runner = request.runner
+    jobs = request.missing_jobs(ledger, check=runner.remote or runner.traits.device is None)
+    rows = []
+    for task, key in zip(request.tasks, request.keys, strict=True):
+        costs = [circuit.cost for circuit in circuits[key] if circuit.cost]
+        rows.append(
+            GraphPlan(
+                task.title,
+                max((cost.two_qubit_count for cost in costs), default=None),
+                max((cost.two_qubit_depth for cost in costs), default=None),
+                min((cost.fidelity for cost in costs), default=None),
+            )
+        )
+    shots = sum(piece.shots for job in jobs for piece in job.record.pieces)
+    return Plan(
+        backend=runner.traits.name,
+        num_jobs=len(jobs),
+        shots=shots,
+        executions=sum(job.executions for job in jobs),
+        stored_shots=request.settings.shots * len(request.keys) - shots,
+        qpu_seconds=sum(job.seconds for job in jobs),
+        billed_seconds=needed_seconds(jobs, session=request.in_session),
+        spent_seconds=runner.spent(ledger.records),
+        budget=request.settings.budget,
+        graphs=tuple(rows),
+    )

@@ -1,0 +1,66 @@
+"""The one place that speaks Qiskit's primitives: pubs in, arrays out."""
+
+import copy
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from qgraph_qiskit.execution.records import Output
+from qgraph_qiskit.execution.runner import Prepared
+from qgraph_qiskit.execution.settings import Settings
+from qgraph_qiskit.execution.tasks import REGISTER
+
+RANDOMIZATIONS = 32
+
+
+def run_primitive(primitive: Any, circuits: Sequence[Prepared], shots: int) -> Any:
+    """Start a job on a sampler or, if the circuits have observables, on an estimator."""
+    if circuits[0].observables:
+        pubs = [(item.circuit, list(item.observables)) for item in circuits]
+        return primitive.run(pubs, precision=shots**-0.5)
+    return primitive.run([(item.circuit, None, shots) for item in circuits], shots=shots)
+
+
+def read_outputs(result: Any, num_circuits: int) -> list[Output]:
+    """Take the arrays out of a primitive's result."""
+    if result is None or len(result) != num_circuits:
+        raise ValueError(f"A job of {num_circuits} circuits returned {len(result or [])} results.")
+    return [
+        Output(np.array([pub.data.evs, pub.data.stds], float))
+        if "evs" in pub.data
+        else Output(pub.data[REGISTER].array, pub.metadata.get("num_randomizations", 0))
+        for pub in result
+    ]
+
+
+def runtime_options(settings: Settings, base: dict[str, Any] | None = None) -> dict[str, Any]:
+    """Return the options of a Runtime primitive: the user's `base`, with the settings on top."""
+    options = copy.deepcopy(base or {})
+    if settings.twirling:
+        options["twirling"] = {
+            "enable_gates": settings.twirling is True,
+            "enable_measure": True,
+            "num_randomizations": min(RANDOMIZATIONS, settings.shots),
+        }
+    if sequence := settings.dynamical_decoupling:
+        options["dynamical_decoupling"] = {
+            "enable": True,
+            "sequence_type": "XpXm" if sequence is True else sequence,
+        }
+    if "twirling" in options:
+        options["twirling"].setdefault("num_randomizations", "auto")
+    return options
+
+
+def runtime_primitive(mode: Any, options: dict[str, Any], circuits: Sequence[Prepared]) -> Any:
+    """Return the Runtime sampler or estimator for these circuits."""
+    import qiskit_ibm_runtime
+
+    if "twirling" in options and any(
+        "rzz" in item.circuit.count_ops() for item in circuits if item.circuit is not None
+    ):
+        # Only the Paulis that commute with a fractional gate can twirl it.
+        options = {**options, "twirling": {**options["twirling"], "group": "local_pauli"}}
+    kind = qiskit_ibm_runtime.Estimator if circuits[0].observables else qiskit_ibm_runtime.Sampler
+    return kind(mode=mode, options=options)

@@ -1,0 +1,111 @@
+"""A primitive that the user made. It gets whole jobs, and is trusted with nothing else."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from qiskit.primitives import BackendSamplerV2, StatevectorEstimator, StatevectorSampler
+from qiskit.providers import BackendV2
+
+from qgraph_qiskit.execution.local import Collect
+from qgraph_qiskit.execution.noise import active_part
+from qgraph_qiskit.execution.primitives import read_outputs, run_primitive
+from qgraph_qiskit.execution.runner import Job, Prepared
+
+_STATEVECTOR = (StatevectorSampler, StatevectorEstimator)
+_STATEVECTOR_QUBITS = 30
+# Aer starts each noisy circuit's seeds this far after the last one's, and uses one for each shot.
+_AER_SEED_STRIDE = 2113
+
+
+def backend_of(primitive: Any) -> BackendV2 | None:
+    """Return the backend behind a primitive, if it has one."""
+    backend = getattr(primitive, "backend", None) or getattr(primitive, "_backend", None)
+    backend = backend() if callable(backend) and not isinstance(backend, BackendV2) else backend
+    return backend if isinstance(backend, BackendV2) else None
+
+
+def is_aer(backend: Any) -> bool:
+    """Return whether this is an `AerSimulator`, without loading Aer to find out."""
+    aer = sys.modules.get("qiskit_aer")
+    return aer is not None and isinstance(backend, aer.AerSimulator)
+
+
+def own_seed(primitive: Any) -> int | None:
+    """Return the seed that the user gave to one of Qiskit's, Aer's or Runtime's primitives."""
+    slot = _seed_slot(primitive)
+    seed = slot and getattr(*slot)
+    return int(seed) if isinstance(seed, int | np.integer) else None
+
+
+class PrimitiveEngine:
+    """The `Engine` of a `BaseSamplerV2` or a `BaseEstimatorV2`."""
+
+    def __init__(self, primitive: Any) -> None:
+        self._primitive = primitive
+        self._backend = backend_of(primitive)
+
+    def check(self, circuit: Prepared, shots: int) -> None:
+        width = len(active_part(circuit))
+        if is_aer(self._backend):
+            from qgraph_qiskit.execution.simulators import check_memory
+
+            check_memory(self._backend, circuit)
+            return
+        most = getattr(self._backend, "num_qubits", None)
+        most = _STATEVECTOR_QUBITS if isinstance(self._primitive, _STATEVECTOR) else most
+        if most and width > most:
+            raise ValueError(f"It needs {width} qubits, and the backend holds at most {most}.")
+
+    def start(self, job: Job, advance: Callable[[int], None]) -> Collect:
+        size = 1 if self._repeats_shots(job) else len(job.circuits)
+        calls = []
+        for first in range(0, len(job.circuits), size):
+            circuits = job.circuits[first : first + size]
+            with self._seeded(job.seeds[first]) as in_process:
+                handle = run_primitive(self._primitive, circuits, job.shots)
+                # Such a sampler reads its seed later, on a thread of its own.
+                calls.append((handle, handle.result() if in_process else None, len(circuits)))
+        return lambda: [
+            output
+            for handle, result, count in calls
+            for output in read_outputs(handle.result() if result is None else result, count)
+        ]
+
+    def _repeats_shots(self, job: Job) -> bool:
+        """Return whether circuits sent in one call would share their randomness."""
+        if hasattr(getattr(self._primitive, "options", None), "simulator"):
+            return own_seed(self._primitive) is not None
+        noisy = getattr(getattr(self._backend, "options", None), "noise_model", None) is not None
+        return noisy and job.shots > _AER_SEED_STRIDE and _seed_slot(self._primitive) is not None
+
+    @contextmanager
+    def _seeded(self, seed: int) -> Iterator[bool]:
+        """Lend a simulating sampler a seed for one call: its own would repeat the same shots."""
+        slot = _seed_slot(self._primitive)
+        if slot is None:
+            yield False
+            return
+        original = getattr(*slot)
+        generator = isinstance(self._primitive, _STATEVECTOR)
+        setattr(*slot, np.random.default_rng(seed) if generator else seed)
+        try:
+            yield True
+        finally:
+            setattr(*slot, original)
+
+
+def _seed_slot(primitive: Any) -> tuple[Any, str] | None:
+    """Return the object and attribute in which a simulating sampler keeps its seed."""
+    aer = sys.modules.get("qiskit_aer.primitives")
+    if isinstance(primitive, _STATEVECTOR) or (aer and isinstance(primitive, aer.SamplerV2)):
+        return primitive, "_seed"
+    if isinstance(primitive, BackendSamplerV2) and hasattr(
+        primitive.backend.options, "seed_simulator"
+    ):
+        return primitive.options, "seed_simulator"
+    simulator = getattr(getattr(primitive, "options", None), "simulator", None)
+    seeded = getattr(simulator, "seed_simulator", None) is not None
+    return (simulator, "seed_simulator") if seeded else None

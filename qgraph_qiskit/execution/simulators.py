@@ -1,0 +1,98 @@
+"""Aer: as the user set it up, or with the noise of a fake device's active qubits."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import psutil
+from qiskit.providers import BackendV2
+from qiskit_aer import AerSimulator
+from qiskit_aer.primitives import EstimatorV2, SamplerV2
+
+from qgraph_qiskit.execution.noise import DeviceNoise, active_part, compacted
+from qgraph_qiskit.execution.primitives import read_outputs, run_primitive, runtime_primitive
+from qgraph_qiskit.execution.records import Output
+from qgraph_qiskit.execution.runner import Prepared
+
+# Above this many qubits, noisy simulation is refused once it would take about ten minutes.
+NOISY_QUBITS = 15
+_NOISY_WORK = 2**28
+_DENSITY_MATRIX_QUBITS = 12
+
+
+@dataclass(frozen=True)
+class AerEngine:
+    """An `AerSimulator`, through Aer's primitives or, given `options`, through Runtime's."""
+
+    simulator: AerSimulator
+    options: dict[str, Any] | None = None
+
+    def check(self, circuit: Prepared, shots: int) -> None:
+        check_memory(self.simulator, circuit)
+
+    def simulate(self, circuit: Prepared, shots: int, seed: int) -> Output:
+        # Aer's estimator ignores readout errors, so it stands in only for an ideal device.
+        noisy_estimate = circuit.observables and self.simulator.options.noise_model is not None
+        if self.options is not None or noisy_estimate:
+            options = {**(self.options or {}), "simulator": {"seed_simulator": seed}}
+            primitive = runtime_primitive(self.simulator, options, [circuit])
+        elif circuit.observables:
+            seeded = {"run_options": {"seed_simulator": seed}}
+            primitive = EstimatorV2.from_backend(self.simulator, options=seeded)
+        else:
+            primitive = SamplerV2.from_backend(self.simulator, seed=seed)
+        return read_outputs(run_primitive(primitive, [circuit], shots).result(), 1)[0]
+
+
+class NoisyEngine:
+    """A fake device, through the Runtime primitives' local mode."""
+
+    def __init__(self, device: BackendV2, options: dict[str, Any]) -> None:
+        self._name = device.name
+        self._noise = DeviceNoise(device)
+        self._options = options
+
+    def check(self, circuit: Prepared, shots: int) -> None:
+        width = len(active_part(circuit))
+        slow = width > NOISY_QUBITS and shots * circuit.bases * 2**width > _NOISY_WORK
+        if slow and _entangles(circuit):
+            raise ValueError(
+                f"It uses {width} qubits of {self._name}, and noisy simulation of {shots:,} shots "
+                f"is too slow above {NOISY_QUBITS}. Use backend=rehearsal({self._name!r}) for "
+                "approximate shots, or qgraph_qiskit.testing.ServiceDouble for a dry run."
+            )
+
+    def simulate(self, circuit: Prepared, shots: int, seed: int) -> Output:
+        small, active = compacted(circuit)
+        gates = {*small.circuit.count_ops(), "rz", "sx", "x"}  # type: ignore[union-attr]
+        method = self._method(circuit, len(active), shots)
+        simulator = self._noise.simulator(active, gates, method)
+        return AerEngine(simulator, self._options).simulate(small, shots, seed)
+
+    def _method(self, circuit: Prepared, width: int, shots: int) -> str:
+        """Choose between one density matrix for each circuit and one state for each shot."""
+        twirling = self._options.get("twirling", {})
+        count = twirling.get("num_randomizations", 1)
+        shots_each = shots / (32 if count == "auto" else count)
+        if width <= _DENSITY_MATRIX_QUBITS and 2**width <= 8 * shots_each:
+            return "density_matrix"
+        return "statevector" if _entangles(circuit) else "matrix_product_state"
+
+
+def check_memory(simulator: AerSimulator, circuit: Prepared) -> None:
+    """Refuse a circuit whose state this machine cannot hold."""
+    base = {"automatic": 2, "statevector": 2, "density_matrix": 4}.get(simulator.options.method)
+    if base is None:
+        return
+    width = len(active_part(circuit))
+    size = 8 if simulator.options.precision == "single" else 16
+    memory = (simulator.options.max_memory_mb or 0) * 2**20 or psutil.virtual_memory().total
+    most = max(n for n in range(64) if size * base**n <= memory or n == 0)
+    if width > most:
+        raise ValueError(
+            f"It needs {width} qubits, and Aer can hold {most} in {memory / 2**30:.0f} GB of "
+            'memory. For a tree-like graph, pass AerSimulator(method="matrix_product_state").'
+        )
+
+
+def _entangles(circuit: Prepared) -> bool:
+    return circuit.cost is None or circuit.cost.two_qubit_count > 0

@@ -1,0 +1,198 @@
+"""The run store: a folder of files that are each written whole, or the same in memory."""
+
+import json
+import os
+import threading
+import warnings
+import zipfile
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from filelock import FileLock, Timeout
+
+from qgraph_qiskit.execution.records import VERSION, Output, Record
+from qgraph_qiskit.files import atomic_write, check_format, format_header
+
+Result = tuple[Record, list[Output]]
+
+_UNREADABLE = (json.JSONDecodeError, UnicodeDecodeError)
+
+# Results that the disk refused. Some cannot be fetched twice, so they wait here for the next try.
+_unwritten: dict[Path, Result] = {}
+
+
+class FolderStore:
+    """A store on disk, which any number of processes may share."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path).expanduser().resolve()
+        if self.path.exists() and not self.path.is_dir():
+            raise NotADirectoryError(f"store must be a folder, but {self.path} is a file.")
+
+    def create(self) -> None:
+        """Make the folders. Until then nothing is written, so a preview leaves no trace."""
+        for name in ("jobs", "locks", "runs"):
+            (self.path / name).mkdir(parents=True, exist_ok=True)
+
+    def tags(self) -> set[str]:
+        """Return the tag of every job."""
+        folder = self.path / "jobs"
+        names = os.listdir(folder) if folder.is_dir() else []
+        return {name.partition(".")[0] for name in names if name.startswith("qgraph-")}
+
+    def record(self, tag: str) -> Record | None:
+        """Return a job's record, from the copy beside its shots if need be; None if damaged."""
+        try:
+            return Record.from_json(self._file(tag, "json").read_bytes())
+        except (FileNotFoundError, *_UNREADABLE):
+            result = self.result(tag)
+            return result[0] if result else None
+
+    def write(self, record: Record) -> None:
+        """Store a job's record."""
+        with atomic_write(self._file(record.tag, "json")) as file:
+            file.write(record.to_json().encode())
+
+    def result(self, tag: str) -> Result | None:
+        """Return a finished job's record and outputs; None if they are absent or damaged."""
+        path = self._file(tag, "npz")
+        if (held := _unwritten.get(path)) is not None:
+            with suppress(OSError):
+                self.write_result(*held)
+            return held
+        try:
+            with path.open("rb") as file, np.lib.npyio.NpzFile(file) as arrays:
+                record = Record.from_json(arrays["record"].tobytes())
+                counts = arrays["randomizations"].tolist()
+                return record, [Output(arrays[f"data{i}"], k) for i, k in enumerate(counts)]
+        except FileNotFoundError:
+            return None
+        except (zipfile.BadZipFile, EOFError, KeyError, *_UNREADABLE):
+            warnings.warn(
+                f"{path} is damaged. Its shots will be fetched again from the service, or taken "
+                "again where no service holds them.",
+                stacklevel=2,
+            )
+            return None
+
+    def write_result(self, record: Record, outputs: list[Output]) -> None:
+        """Store a finished job, with its own copy of the record."""
+        path = self._file(record.tag, "npz")
+        arrays: dict[str, Any] = {f"data{i}": output.data for i, output in enumerate(outputs)}
+        arrays["record"] = np.frombuffer(record.to_json().encode(), np.uint8)
+        arrays["randomizations"] = np.array([output.randomizations for output in outputs])
+        _unwritten[path] = record, outputs
+        with atomic_write(path) as file:
+            np.savez(file, **arrays)
+        _unwritten.pop(path, None)
+        self.write(record)
+
+    def claiming(self) -> AbstractContextManager[Any]:
+        """Lock the whole store, briefly, to record a new job that overlaps no other."""
+        return FileLock(self.path / "locks" / "store.lock")
+
+    @contextmanager
+    def owning(self, tag: str) -> Iterator[bool]:
+        """Try to become the one worker on a job. The system frees the lock if its owner dies."""
+        lock = FileLock(self.path / "locks" / f"{tag}.lock", blocking=False)
+        try:
+            lock.acquire()
+        except Timeout:
+            yield False
+            return
+        try:
+            yield True
+        finally:
+            lock.release()
+
+    def write_run(self, run_id: str, request: dict[str, Any]) -> None:
+        """Store what was asked for. Asking again lifts an earlier cancellation."""
+        with atomic_write(self.path / "runs" / f"{run_id}.json") as file:
+            file.write(json.dumps({**format_header("run", VERSION), **request}).encode())
+        self._marker(run_id).unlink(missing_ok=True)
+
+    def read_run(self, run_id: str | None) -> dict[str, Any]:
+        """Return what a run asked for; by default the run asked for most recently."""
+        paths = sorted(self.path.glob("runs/*.json"), key=lambda path: path.stat().st_mtime_ns)
+        matches = [path for path in paths if run_id in (None, path.stem)]
+        if not matches:
+            raise FileNotFoundError(
+                f"There is no run {f'{run_id!r} ' if run_id else ''}in {self.path}. "
+                f"Its runs: {', '.join(path.stem for path in paths[-10:]) or 'none'}."
+            )
+        try:
+            request = json.loads(matches[-1].read_bytes())
+        except _UNREADABLE:
+            raise ValueError(
+                f"{matches[-1]} is damaged. No shots are lost: repeat the call to sample or "
+                "submit, which writes it again and reattaches."
+            ) from None
+        check_format(request, "run", VERSION)
+        return request
+
+    def cancel(self, run_id: str) -> None:
+        """Tell every process that works on a run to send no more of it."""
+        self._marker(run_id).touch()
+
+    def cancelled(self, run_id: str) -> bool:
+        """Return whether a run was cancelled after it was last asked for."""
+        return self._marker(run_id).exists()
+
+    def _marker(self, run_id: str) -> Path:
+        return self.path / "runs" / f"{run_id}.cancelled"
+
+    def _file(self, tag: str, suffix: str) -> Path:
+        return self.path / "jobs" / f"{tag}.{suffix}"
+
+
+class MemoryStore:
+    """The part of `FolderStore` that one run needs, for runs without a store."""
+
+    path = None
+
+    def __init__(self) -> None:
+        self._records: dict[str, Record] = {}
+        self._results: dict[str, Result] = {}
+        self._locks: dict[str, threading.Lock] = {}
+        self._cancelled = False
+
+    def tags(self) -> set[str]:
+        return set(self._records)
+
+    def record(self, tag: str) -> Record | None:
+        return self._records[tag]
+
+    def write(self, record: Record) -> None:
+        self._records[record.tag] = record
+
+    def result(self, tag: str) -> Result | None:
+        return self._results.get(tag)
+
+    def write_result(self, record: Record, outputs: list[Output]) -> None:
+        self._results[record.tag] = record, outputs
+        self.write(record)
+
+    def claiming(self) -> AbstractContextManager[Any]:
+        return self._locks.setdefault("store", threading.Lock())
+
+    @contextmanager
+    def owning(self, tag: str) -> Iterator[bool]:
+        lock = self._locks.setdefault(tag, threading.Lock())
+        mine = lock.acquire(blocking=False)
+        try:
+            yield mine
+        finally:
+            if mine:
+                lock.release()
+
+    def cancel(self, run_id: str) -> None:
+        self._cancelled = True
+
+    def cancelled(self, run_id: str) -> bool:
+        return self._cancelled
+
+
+Store = FolderStore | MemoryStore

@@ -1,0 +1,92 @@
+"""The service double's QPU: it takes an uploaded Executor program and returns its result."""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+from ibm_quantum_schemas.common import CompressedTensorModel
+from ibm_quantum_schemas.executor import version_2_0 as schema
+from qiskit import QuantumCircuit
+from qiskit.providers import BackendV2
+from qiskit_aer.primitives import SamplerV2
+from qiskit_ibm_runtime.fake_provider.executor.broadcast_sample import broadcast_sample
+from qiskit_ibm_runtime.quantum_program.params_converters import QUANTUM_PROGRAM_PARAMS_CONVERTERS
+
+from qgraph_qiskit.execution.noise import DeviceNoise, active_qubits, on_qubits
+from qgraph_qiskit.execution.planning import (
+    DEFAULT_REPETITION_DELAY,
+    JOB_OVERHEAD_SECONDS,
+    MAX_EXECUTIONS,
+)
+from qgraph_qiskit.hardware import check_isa, circuit_cost, measured_qubits
+
+SIMULATED_QUBITS = 20
+
+_noise_of = cache(DeviceNoise)
+
+
+def execute(params: dict[str, Any], device: BackendV2) -> tuple[str, int, float]:
+    """Return the encoded result, the executions and the QPU seconds of a job.
+
+    Raises:
+        ValueError: Where the service would fail the job.
+    """
+    converter = QUANTUM_PROGRAM_PARAMS_CONVERTERS[params["schema_version"]]
+    model = converter.model.model_validate(params)
+    program, _ = converter.decoder(model)
+    counts = [item.size() * program.shots for item in program.items]
+    if sum(counts) > MAX_EXECUTIONS:
+        raise ValueError(f"The job has {sum(counts):,} executions, above {MAX_EXECUTIONS:,}.")
+    delay = getattr(device, "default_rep_delay", DEFAULT_REPETITION_DELAY)
+    rng, seconds, items = np.random.default_rng(), JOB_OVERHEAD_SECONDS, []
+    for item, count in zip(program.items, counts, strict=True):
+        check_isa(item.circuit, device.target)
+        seconds += count * (circuit_cost(item.circuit, device.target).duration + delay)
+        if hasattr(item, "samplex"):
+            item.samplex.finalize()
+            arrays = broadcast_sample(item.samplex, item.samplex_arguments, item.shape, rng)
+            values = arrays.pop("parameter_values")
+        else:
+            arrays, values = {}, item.circuit_arguments
+        arrays |= _registers(item.circuit, values, program.shots, device, rng)
+        tensors = {name: CompressedTensorModel.from_numpy(array) for name, array in arrays.items()}
+        items.append({"results": tensors, "metadata": {}})
+    result = schema.QuantumProgramResultModel(
+        data=items,
+        metadata={"chunk_timing": []},
+        passthrough_data=model.quantum_program.passthrough_data,
+        semantic_role=model.quantum_program.semantic_role,
+    )
+    return result.model_dump_json(), sum(counts), seconds
+
+
+def _registers(
+    circuit: QuantumCircuit,
+    values: np.ndarray,
+    shots: int,
+    device: BackendV2,
+    rng: np.random.Generator,
+) -> dict[str, np.ndarray]:
+    """Return each classical register's bits, of shape (*parameter sets, shots, bits)."""
+    active = active_qubits(circuit)
+    small = on_qubits(circuit, active)
+    product = not small.num_nonlocal_gates()
+    shape = (*values.shape[:-1], shots)
+    if len(active) > SIMULATED_QUBITS and not product:
+        return {r.name: rng.integers(2, size=(*shape, r.size), dtype=bool) for r in circuit.cregs}
+    method = "matrix_product_state" if product and len(active) > 12 else "statevector"
+    sampler = SamplerV2(
+        seed=int(rng.integers(2**62)), options={"backend_options": {"method": method}}
+    )
+    columns = {parameter: k for k, parameter in enumerate(circuit.parameters)}
+    bound = values[..., [columns[parameter] for parameter in small.parameters]]
+    data = sampler.run([(small, bound)], shots=shots).result()[0].data
+    read = measured_qubits(circuit)
+    return {
+        register.name: _noise_of(device).misread(
+            data[register.name].to_bool_array(order="little"),
+            [read[circuit.find_bit(bit).index] for bit in register],
+            rng,
+        )
+        for register in circuit.cregs
+    }
