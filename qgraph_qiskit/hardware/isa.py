@@ -12,11 +12,12 @@ from qiskit.transpiler import (
     PassManager,
     Target,
     TranspileLayout,
-    generate_preset_pass_manager,
 )
 from qiskit.transpiler.passes import Optimize1qGatesDecomposition
+from qiskit.transpiler.preset_passmanagers import generate_translation_passmanager
 
 from qgraph_qiskit.hardware.cost import located, measured_qubits
+from qgraph_qiskit.hardware.fusion import fused
 
 
 def check_isa(circuit: QuantumCircuit, target: Target) -> None:
@@ -77,8 +78,7 @@ def with_layout(circuit: QuantumCircuit, first: list[int]) -> QuantumCircuit:
 
 def to_native(circuit: QuantumCircuit, target: Target) -> QuantumCircuit:
     """Translate and simplify a circuit whose two-qubit gates are all on couplers."""
-    stages = generate_preset_pass_manager(2, target=target, seed_transpiler=0)
-    native = (stages.translation + stages.optimization).run(circuit)
+    native = _translated(fused(circuit), target)
     native._layout = circuit.layout
     return in_range(native, target)
 
@@ -88,11 +88,16 @@ def in_range(circuit: QuantumCircuit, target: Target) -> QuantumCircuit:
     angles = (instruction.params[0] for instruction in circuit.get_instructions("rzz"))
     if all(isinstance(angle, float) and 0 <= angle <= np.pi / 2 for angle in angles):
         return circuit
-    stages = generate_preset_pass_manager(2, target=target, seed_transpiler=0)
-    tidy = PassManager([Optimize1qGatesDecomposition(target=target)])
-    folded = (stages.translation + tidy).run(_fold_rzz(circuit))
+    folded = _translated(_fold_rzz(circuit), target)
     folded._layout = circuit.layout
     return folded
+
+
+def _translated(circuit: QuantumCircuit, target: Target) -> QuantumCircuit:
+    translation = generate_translation_passmanager(
+        target, approximation_degree=1.0, coupling_map=target.build_coupling_map()
+    )
+    return (translation + PassManager(Optimize1qGatesDecomposition(target=target))).run(circuit)
 
 
 def _fold_rzz(circuit: QuantumCircuit) -> QuantumCircuit:
