@@ -18,6 +18,8 @@ def measure(
 ) -> list[np.ndarray]:
     """Return each shot's basis-state index for each vector of angles, all sent together."""
     check_count("shots", shots, 1)
+    if options.get("mitigate_readout"):
+        raise ValueError("A Born machine's shots are used as measured: leave mitigate_readout out.")
     if isinstance(backend, str) and backend == "native" and not options:
         rng = np.random.default_rng(seed)
         states = (ansatz.amplitudes(params) for params in points)
@@ -27,5 +29,6 @@ def measure(
     circuits = [ansatz.circuit(params) for params in points]
     for circuit in circuits:
         circuit.measure_all()
+    options = options | {"mitigate_readout": False}  # Calibration shots would go unused.
     results = sample_circuits(circuits, shots=shots, backend=backend, seed=seed, **options)
     return [result.bits @ (1 << np.arange(ansatz.num_qubits)) for result in results]

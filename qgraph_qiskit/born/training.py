@@ -16,6 +16,7 @@ from qgraph_qiskit.born.sampling import measure
 from qgraph_qiskit.spsa import spsa
 
 Method = Literal["gradient", "spsa"]
+Observer = Callable[[np.ndarray, int], list[np.ndarray]]
 
 _SHALLOW_LAYERS = 10
 # Up to this width, an angle for every amplitude trains within about a minute.
@@ -59,7 +60,8 @@ def fit(
             frequencies, one job a step. Otherwise it trains on exact probabilities.
         shots: Shots for each of a step's two circuits; 4096 by default, on "aer" by default.
         **options: Passed to `sample_circuits`. With ``store``, the same call resumes an
-            interrupted fit, and pays for no finished step again.
+            interrupted fit, and pays for no finished step again. A ``budget`` is for the whole
+            fit: each step gets an equal share.
 
     Example:
         >>> machine = fit({("red", "apple"): 3, ("yellow", "banana"): 1}, seed=0)
@@ -79,25 +81,17 @@ def fit(
     params = rng.uniform(-np.pi, np.pi, ansatz.num_params)
     if initial_params is not None:
         params = ansatz.angles(initial_params).ravel()
-    history: list[float] = []
     if method == "gradient":
         # KL alone, from random angles, settles on a few of the pairs and never finds the rest.
         if loss == "kl" and initial_params is None:
-            params = _descend(ansatz, objective.hellinger, params, steps, [])
-        params = _descend(ansatz, getattr(objective, loss), params, steps, history)
+            params, _ = _descend(ansatz, objective.hellinger, params, steps)
+        params, history = _descend(ansatz, getattr(objective, loss), params, steps)
     else:
         direction_seed, shot_seed = rng.integers(2**63, size=2).tolist()
+        if options.get("budget") and steps:
+            options["budget"] /= steps
         observe = _observer(ansatz, backend, shots, shot_seed, options)
-        evaluate = getattr(objective, loss)
-        params = spsa(
-            lambda points, step: [evaluate(state)[0] for state in observe(points, step)],
-            params,
-            steps=steps,
-            learning_rate=_RATE / (max(ansatz.num_params, 30) * objective.steepness(loss)),
-            stability=100,
-            seed=direction_seed,
-            callback=lambda _step, _params, value: history.append(value),
-        )
+        params, history = _perturb(observe, objective, loss, params, steps, direction_seed)
     return BornMachine(
         target=target,
         layers=ansatz.layers,
@@ -148,15 +142,15 @@ def _descend(
     loss: Callable[[np.ndarray], tuple[float, np.ndarray]],
     params: np.ndarray,
     steps: int,
-    history: list[float],
-) -> np.ndarray:
+) -> tuple[np.ndarray, list[float]]:
     from scipy.optimize import minimize
 
+    history: list[float] = []
     if not steps:
-        return params
+        return params, history
     # L-BFGS makes many tiny BLAS calls, which threads slow by up to fifty times.
     with _thread_pools().limit(limits=1, user_api="blas"):
-        return minimize(
+        result = minimize(
             ansatz.value_and_gradient,
             params,
             args=(loss,),
@@ -164,7 +158,8 @@ def _descend(
             method="L-BFGS-B",
             options={"maxiter": steps, "maxfun": 20 * steps, "ftol": 1e-12, "gtol": 1e-8},
             callback=lambda intermediate_result: history.append(float(intermediate_result.fun)),
-        ).x
+        )
+    return result.x, history
 
 
 @cache
@@ -174,9 +169,34 @@ def _thread_pools() -> Any:
     return ThreadpoolController()
 
 
+def _perturb(
+    observe: Observer, objective: Objective, loss: Loss, params: np.ndarray, steps: int, seed: int
+) -> tuple[np.ndarray, list[float]]:
+    from tqdm.auto import tqdm
+
+    evaluate = getattr(objective, loss)
+    history: list[float] = []
+
+    def record(_step: int, _params: np.ndarray, value: float) -> None:
+        history.append(value)
+        bar.update()
+
+    with tqdm(total=steps, unit=" steps", disable=None, delay=2, leave=False) as bar:
+        params = spsa(
+            lambda points, step: [evaluate(state)[0] for state in observe(points, step)],
+            params,
+            steps=steps,
+            learning_rate=_RATE / (max(len(params), 30) * objective.steepness(loss)),
+            stability=100,
+            seed=seed,
+            callback=record,
+        )
+    return params, history
+
+
 def _observer(
     ansatz: Ansatz, backend: Any, shots: int | None, seed: int, options: dict[str, Any]
-) -> Callable[[np.ndarray, int], list[np.ndarray]]:
+) -> Observer:
     """Return what gives a step's amplitudes, or on shots the roots of its frequencies."""
 
     def exact(points: np.ndarray, _step: int) -> list[np.ndarray]:

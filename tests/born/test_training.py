@@ -101,6 +101,7 @@ def test_a_wide_default_says_that_it_approximates():
         {"shots": 100, "method": "gradient"},
         {"store": "run", "shots": 10},
         {"layer": 3},
+        {"mitigate_readout": True, "shots": 10},
     ],
 )
 def test_bad_options_are_named(irregular, options):

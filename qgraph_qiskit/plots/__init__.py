@@ -1,0 +1,1 @@
+"""Figures, one module for each topic. They are returned, never shown."""
