@@ -120,9 +120,9 @@ def measure(
     """Return the medians of each figure over the seeds."""
     figures = []
     for seed in seeds:
-        start = time.process_time()
+        start = time.perf_counter()
         circuit = compile_(seed)
-        seconds = time.process_time() - start
+        seconds = time.perf_counter() - start
         cost = circuit_cost(circuit, backend.target)
         figures.append((cost.two_qubit_count, cost.two_qubit_depth, cost.loss, seconds))
     return Figures(*np.median(figures, axis=0))

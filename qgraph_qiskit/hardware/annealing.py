@@ -44,7 +44,7 @@ class Edges(NamedTuple):
     pairs: np.ndarray
     first: np.ndarray
     other: np.ndarray
-    index: np.ndarray
+    number: np.ndarray
     num_nodes: int
 
 
@@ -59,7 +59,8 @@ def advance(state: np.uint64) -> np.uint64:
 @njit(inline="always")
 def pick(state: np.uint64, field: int, count: int) -> int:
     """Return an integer below count from one of the state's four 16-bit fields."""
-    return (np.int64((state >> np.uint64(16 * field)) & np.uint64(0xFFFF)) * count) >> 16
+    bits = np.int64((state >> np.uint64(16 * field)) & np.uint64(0xFFFF))
+    return int(bits * count) >> 16
 
 
 @njit(inline="always")
@@ -110,7 +111,7 @@ def anneal(
     after each temperature that leaves it unserved, so that stubborn edges get their way.
     """
     meet, hop, end, (node_share, blank_share), usual, neighbours, degree = prices
-    pairs, first, other, index, num_nodes = edges
+    pairs, first, other, number, num_nodes = edges
     num_sites, times = path.shape
     holder = np.empty((times, num_sites), np.int64)
     for token in range(num_sites):
@@ -170,21 +171,21 @@ def anneal(
             for token in (a, b):
                 for k in range(first[token], first[token + 1]):
                     if token == a or other[k] != a:
-                        slack += paid[index[k]]
+                        slack += paid[number[k]]
             _exchange(path, a, b, start, stop)
             for token in (a, b):
                 for k in range(first[token], first[token + 1]):
                     if slack >= 0 and (token == a or other[k] != a):
                         price = _edge_price(path, meet, token, other[k])
                         if price >= APART:
-                            price = usual + weight[index[k]] * (price - APART)
-                        trial[index[k]] = price
+                            price = usual + weight[number[k]] * (price - APART)
+                        trial[number[k]] = price
                         slack -= price
             if slack < 0:
                 _exchange(path, a, b, start, stop)
                 continue
             for token in (a, b):
                 for k in range(first[token], first[token + 1]):
-                    paid[index[k]] = trial[index[k]]
+                    paid[number[k]] = trial[number[k]]
                 for t in range(start, stop):
                     holder[t, path[token, t]] = token

@@ -150,7 +150,7 @@ class _Request:
         return None if self.unbound else self.encoding.default_params
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=2048)
 def _plans(request: _Request, seed: int, placements: int) -> list[Routed | Preset]:
     device, n = request.device, request.graph.num_nodes
     program = trimmed(request.encoding.program(request.graph))

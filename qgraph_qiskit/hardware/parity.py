@@ -58,7 +58,7 @@ def _gates(path: np.ndarray, pairs: np.ndarray) -> Network:
             exchanged = np.sort(path[path[:, t] > path[:, t - 1], t - 1])
             rows += [(CNOT, k, k - 1, -1) for k in exchanged if k > 0]
             rows += [(CNOT, k, k + 1, -1) for k in exchanged if k + 1 < num_nodes]
-        for edge in np.flatnonzero(served == t):
+        for edge in np.flatnonzero(served == t).tolist():
             site = places[edge, :, t].min()
             rows.append((PHASE, site, site, edge))
     rows += _decoder(path[-1, -1], num_nodes)

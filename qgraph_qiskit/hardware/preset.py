@@ -63,6 +63,9 @@ def run_preset(
     """Return what the preset gives a user."""
     n = program.num_qubits
     logical = blank_circuit(n, n).compose(program_circuit(program, params))
+    if n <= 2:
+        # Qiskit would exponentiate so small a gate as a sparse matrix, with a warning each time.
+        logical = logical.decompose("PauliEvolution")
     logical.measure(range(n), range(n))
     return generate_preset_pass_manager(3, target=target, seed_transpiler=seed).run(logical)
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from qgraph_qiskit.hardware.network import CNOT, PHASE, SWAP, ZZ, ZZ_SWAP, Netwo
 from qgraph_qiskit.hardware.parity import parity_network
 from qgraph_qiskit.hardware.scheduling import price, schedule
 from qgraph_qiskit.hardware.swaps import SwapSearch
+from qgraph_qiskit.parallel import threads
 
 _CNOTS = {ZZ: 2, SWAP: 3, ZZ_SWAP: 3, CNOT: 1, PHASE: 0}
 
@@ -54,7 +56,7 @@ def route(problem: Problem, *, layers: int, fresh: bool, crowding: np.ndarray) -
     return min((network for network in placed if network is not None), key=total)
 
 
-@lru_cache(maxsize=512)
+@lru_cache(maxsize=2048)
 def _shapes(problem: Problem, layers: int, fresh: bool) -> list[tuple[Network, bool]]:
     """Return the most promising networks, each with whether its sites are the device's."""
     lattice, n = problem.lattice, problem.num_nodes
@@ -93,10 +95,10 @@ def _scheduled(
     )
 
 
-@lru_cache(maxsize=512)
+@lru_cache(maxsize=2048)
 def search(problem: Problem) -> tuple[list[np.ndarray], Network | None]:
     """Return the best swap paths, and a parity network if the graph is dense enough for one."""
-    pairs, n, lattice = problem.pairs, problem.num_nodes, problem.lattice
+    pairs, n = problem.pairs, problem.num_nodes
     rng = np.random.default_rng(problem.seed)
     # The budget grows as the preset's time does. A move costs more where nodes have more edges.
     degree = 2 * len(pairs) / n
@@ -109,15 +111,13 @@ def search(problem: Problem) -> tuple[list[np.ndarray], Network | None]:
         # Swaps can still pay, by sparing a poor coupler, but they are a long shot.
         moves //= 8
 
-    def worth(path: np.ndarray) -> float:
-        network = _scheduled(problem, path, 2, False, rng, moves=5)
-        return price(network, lattice, layers=2, fresh=False)
-
     # Short runs differ more than long ones gain, so start several and carry on with the best.
-    swaps = SwapSearch(lattice, pairs, n, shares=(1.5, 0.5), rng=rng)
-    starts = 1 if direct else max(2, round(min(6, 140 / n) * problem.effort**0.5))
-    paths = sorted((_start(swaps, moves * 4 // (5 * starts)) for _ in range(starts)), key=worth)
-    return [*direct, *paths[:2], swaps.route(paths[0], moves // 5, heat=0.7)], parity
+    starts = 1 if direct else 2 * max(1, round(min(3, 70 / n) * problem.effort**0.5))
+    run = partial(_start, problem, moves * 4 // (5 * starts))
+    with ThreadPoolExecutor(threads()) as pool:
+        results = sorted(pool.map(run, rng.spawn(starts)), key=lambda result: result[0])
+    paths = [path for _, path in results[:2]]
+    return [*direct, *paths, _annealer(problem, rng).route(paths[0], moves // 5, heat=0.7)], parity
 
 
 def _without_swaps(problem: Problem) -> list[np.ndarray]:
@@ -131,13 +131,20 @@ def _without_swaps(problem: Problem) -> list[np.ndarray]:
     return [np.concatenate([sites, np.setdiff1d(range(num_sites), sites)])[:, None]]
 
 
-def _start(swaps: SwapSearch, moves: int) -> np.ndarray:
-    """Place the nodes, give them about as many steps as their edges need, and route."""
+def _annealer(problem: Problem, rng: np.random.Generator) -> SwapSearch:
+    # Two nodes share three CNOTs; moving onto a blank takes two.
+    return SwapSearch(problem.lattice, problem.pairs, problem.num_nodes, shares=(1.5, 0.5), rng=rng)
+
+
+def _start(problem: Problem, moves: int, rng: np.random.Generator) -> tuple[float, np.ndarray]:
+    """Place the nodes, give them about as many steps as their edges need, route, and price."""
+    swaps, n = _annealer(problem, rng), problem.num_nodes
     path = swaps.place(moves * 2 // 5)
     gaps = swaps.gaps(path)
-    steps = 0.5 * gaps.max() + 1.2 * gaps.sum() / swaps.num_nodes + swaps.rng.uniform(0.5, 2)
-    path = np.repeat(path, 1 + min(int(steps), 2 * swaps.num_nodes), axis=1)
-    return swaps.route(path, moves * 3 // 5, heat=1.4)
+    steps = int(0.5 * gaps.max() + 1.2 * gaps.sum() / n + rng.uniform(0.5, 2))
+    path = swaps.route(np.repeat(path, 1 + min(steps, 2 * n), axis=1), moves * 3 // 5, heat=1.4)
+    network = _scheduled(problem, path, 2, False, rng, moves=5)
+    return price(network, problem.lattice, layers=2, fresh=False), path
 
 
 def _settle(

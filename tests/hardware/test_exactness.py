@@ -14,6 +14,7 @@ import qgraph_qiskit as qg
 from qgraph_qiskit.hardware import (
     check_isa,
     compile_graph,
+    fake_device,
     measured_qubits,
     with_fractional_gates,
 )
@@ -165,3 +166,19 @@ def test_degenerate_graphs_keep_every_parameter(graph, backend):
     circuit = qg.compile_circuit(encoding, graph, backend, effort=QUICK)
     assert [parameter.name for parameter in circuit.parameters] == ["θ[0]", "θ[1]", "θ[2]"]
     assert_exact(circuit.assign_parameters(params), encoding, graph, params, backend)
+
+
+@pytest.mark.parametrize("scale", [1e-2, 1e-3, 1e-5])
+def test_small_angles_are_not_rounded_away(scale):
+    graph, backend = oracles.random_graph(6, 2, density=0.3), DEVICES["square"]
+    params = [0.3, scale, 0.3, 0.4, scale, 0.7]
+    circuit = qg.compile_circuit(qg.qaoa(3), graph, backend, params, effort=QUICK)
+    assert_exact(circuit, qg.qaoa(3), graph, params, backend)
+
+
+@pytest.mark.parametrize("device", ["FakeBoston", "FakeMiami", "FakeBrisbane"])
+def test_on_fake_devices(device):
+    graph, backend = oracles.random_graph(9, 4, density=0.2), fake_device(device)
+    params = [0.9, -0.4, 2.0, 0.3, -1.1, 0.6]
+    circuit = qg.compile_circuit(qg.qaoa(3), graph, backend, params)
+    assert_exact(circuit, qg.qaoa(3), graph, params, backend)

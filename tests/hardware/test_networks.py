@@ -1,0 +1,58 @@
+"""Networks serve every edge once, checked by following parities: at sizes past any simulator."""
+
+import networkx as nx
+import numpy as np
+import pytest
+
+from qgraph_qiskit.hardware.device import as_device
+from qgraph_qiskit.hardware.network import CNOT, PHASE, SWAP, ZZ, ZZ_SWAP
+from qgraph_qiskit.hardware.parity import line, parity_network
+from qgraph_qiskit.hardware.routing import Problem, route
+
+
+def assert_serves(network, pairs, lattice):
+    for way in (network, network.reversed()):
+        held = [0] * len(lattice.link)
+        for node, site in enumerate(way.start):
+            held[site] = 1 << node
+        served = []
+        for kind, p, q, edge in way.gates.tolist():
+            assert kind == PHASE or np.isfinite(lattice.link[p, q])
+            if kind in (ZZ, ZZ_SWAP, PHASE):
+                served.append((edge, held[p] if kind == PHASE else held[p] ^ held[q]))
+            if kind in (SWAP, ZZ_SWAP):
+                held[p], held[q] = held[q], held[p]
+            if kind == CNOT:
+                held[q] ^= held[p]
+        assert sorted(served) == [(k, 1 << a | 1 << b) for k, (a, b) in enumerate(pairs)]
+        assert [held[site] for site in way.end] == [1 << node for node in range(len(way.end))]
+
+
+# With almost no effort the annealer leaves most edges to the walk that backs it up.
+@pytest.mark.parametrize("effort", [1e-6, 0.05])
+@pytest.mark.parametrize("device", ["FakeMarrakesh", "FakeMiami"])
+@pytest.mark.parametrize(
+    "graph",
+    [
+        nx.random_regular_graph(3, 110, seed=3),
+        nx.gnp_random_graph(40, 0.04, seed=3),
+        nx.barabasi_albert_graph(30, 3, seed=3),
+        nx.star_graph(25),
+        nx.complete_graph(25),
+    ],
+)
+def test_routes_on_large_devices(graph, device, effort):
+    lattice, edges = as_device(device).lattice, tuple(graph.edges)
+    crowding = np.zeros((len(graph), len(lattice.link)))
+    problem = Problem(edges, len(graph), lattice, 0, effort)
+    assert_serves(route(problem, layers=2, fresh=True, crowding=crowding), edges, lattice)
+
+
+@pytest.mark.parametrize("density", [0.3, 0.7, 1])
+@pytest.mark.parametrize("num_nodes", [3, 4, 9, 20])
+def test_parity_networks(num_nodes, density):
+    pairs = list(nx.gnp_random_graph(num_nodes, density, seed=1).edges)
+    network = parity_network(np.array(pairs), num_nodes, moves=5000, rng=np.random.default_rng(0))
+    assert_serves(network, pairs, line(num_nodes))
+    if density == 1:
+        assert np.count_nonzero(network.gates[:, 0] == CNOT) <= num_nodes**2
