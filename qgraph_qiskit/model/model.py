@@ -11,8 +11,11 @@ from qgraph_qiskit.graphs import Graph, as_graph, as_graphs
 from qgraph_qiskit.graphs.features import real_array
 from qgraph_qiskit.model.extension import extend
 from qgraph_qiskit.model.readout import Observable, Readout
+from qgraph_qiskit.model.sampled import Batch, check_origin, read_shots
+from qgraph_qiskit.model.shifts import shifts
 
 if TYPE_CHECKING:
+    from qgraph_qiskit.execution import Plan
     from qgraph_qiskit.measurement import Estimates, Shots
 
 # What a model gives for one graph: see `Model`.
@@ -113,13 +116,24 @@ class Model:
 
     def __call__(self, graphs: Any, params: ArrayLike | None = None) -> Any:
         """Return an array of shape (graphs, observables), or a list for node or edge outputs."""
+        params = self.check_params(params)
         if not self.is_exact:
-            return self.evaluate(graphs, params)[0]
+            return self.sweep(graphs, [params])[0]
         from qgraph_qiskit.simulation import expectations
 
-        params = self.check_params(params)
         values = expectations(self.encoding, graphs, *self._request(params), **self._settings)
         return self._gather(self.readout.combine(row, params) for row in values)
+
+    def sweep(self, graphs: Any, points: Iterable[ArrayLike]) -> list[Any]:
+        """Return a call's result at each vector of parameters. On a backend they are one run."""
+        graphs, rows = as_graphs(graphs), [self.check_params(point) for point in points]
+        if self.is_exact:
+            return [self(graphs, row) for row in rows]
+        results = iter(self._sweep_batch(graphs, rows).estimates(self.normalize))
+        return [
+            self._gather(self.readout.combine(self._values(next(results)), row) for _ in graphs)
+            for row in rows
+        ]
 
     def evaluate(self, graphs: Any, params: ArrayLike | None = None) -> tuple[Any, Any]:
         """Return the outputs and their standard errors, both shaped as a call's result."""
@@ -127,28 +141,30 @@ class Model:
         if not self.is_exact:
             return self._read(self.estimates(graphs, params[: self.encoding.num_params]), params)
         outputs = self(graphs, params)
-        zeros = ([np.zeros_like(part) for part in self._unpack(output)] for output in outputs)
+        zeros = ([np.zeros_like(part) for part in self.split(output)] for output in outputs)
         return outputs, self._gather(zeros)
 
     def estimates(self, graphs: Any, angles: ArrayLike | None = None) -> "list[Estimates]":
         """Run the encoding, at one vector of its angles or one for each graph, on the backend."""
-        from qgraph_qiskit import execution
-        from qgraph_qiskit.measurement import estimate
+        return self._batch(self.encoding, as_graphs(graphs), angles).estimates(self.normalize)
 
-        if self.is_exact:
-            raise ValueError("An exact model takes no shots; use exact(encoding, graph, params).")
-        graphs, orbits = as_graphs(graphs), self.readout.orbits
-        for graph in graphs:
-            # A missing feature must show before shots are paid for, not after.
-            for orbit in orbits:
-                if orbit.input:
-                    graph.tensor(orbit.input, len(orbit.input_indices))
-        if not all(orbit.is_diagonal for orbit in orbits):
-            return execution.estimate_orbits(
-                self.encoding, graphs, angles, orbits, **self._settings
-            )
-        results = execution.sample(self.encoding, graphs, angles, **self.options)
-        return [estimate(shots, normalize=self.normalize) for shots in results]
+    def sample(self, graphs: Any, params: ArrayLike | None = None) -> "list[Shots]":
+        """Return each graph's shots from the backend, for `from_shots` to read now or later."""
+        return self._sweep_batch(as_graphs(graphs), [self.check_params(params)]).sample()
+
+    def plan(self, graphs: Any, params: Any = None, *, gradient: bool = False) -> "Plan":
+        """Return what a call would send to the backend and cost. Nothing is sent.
+
+        Args:
+            graphs: The graphs.
+            params: One vector, or several as for `sweep`.
+            gradient: Preview `jacobian` or `vjp` at one vector instead.
+        """
+        graphs = as_graphs(graphs)
+        if gradient:
+            return self._shift_batch(graphs, self.check_params(params))[0].plan()
+        rows = params if np.ndim(params) == 2 else [params]
+        return self._sweep_batch(graphs, list(map(self.check_params, rows))).plan()
 
     def from_shots(
         self, shots: "Iterable[Shots]", params: ArrayLike | None = None
@@ -157,36 +173,35 @@ class Model:
 
         If `params` is given, shots taken at other angles are an error.
         """
-        from qgraph_qiskit.measurement import estimate
-
         values, shots = self.check_params(params), list(shots)
         if params is None and self.readout.trainable:
             raise ValueError("This model has trainable coefficients, so from_shots needs params.")
-        angles = values[: self.encoding.num_params]
-        for position, item in enumerate(shots if params is not None else []):
-            if item.params is not None and not np.array_equal(item.params, angles):
-                raise ValueError(
-                    f"Shots {position} were taken at the angles {item.params}, not at {angles}."
-                )
-        return self._read([estimate(item, normalize=self.normalize) for item in shots], values)
+        check_origin(shots, self.encoding, None if params is None else self._request(values)[0])
+        orbits = self.readout.orbits
+        return self._read([read_shots(item, orbits, self.normalize) for item in shots], values)
 
     def jacobian(self, graph: Any, params: ArrayLike | None = None) -> Output:
-        """Return the derivatives of one graph's output, with the parameters as a last axis."""
+        """Return the derivatives of one graph's output, with the parameters as a last axis.
+
+        They come from the adjoint method or, on a backend, from one run of the shift rule.
+        """
         from qgraph_qiskit.simulation import expectations, jacobian
 
-        self._require_exact()
         graph, params = as_graph(graph), self.check_params(params)
         request = self._request(params)
-        parts = self.readout.combine(
-            jacobian(self.encoding, graph, *request, **self._settings), params
-        )
+        if self.is_exact:
+            slopes = jacobian(self.encoding, graph, *request, **self._settings)
+        else:
+            ((values, slopes),) = self._shifted([graph], params)
+        parts = self.readout.combine(slopes, params)
         if self.readout.trainable:
-            (values,) = expectations(self.encoding, [graph], *request, **self._settings)
+            if self.is_exact:
+                (values,) = expectations(self.encoding, [graph], *request, **self._settings)
             totals = self.readout.jacobians(values, params)
             for total, part in zip(totals, parts, strict=True):
                 total[..., : self.encoding.num_params] += part
             parts = totals
-        return self._pack(parts, axis=-2)
+        return self.join(parts, axis=-2)
 
     def vjp(self, graphs: Any, params: ArrayLike | None, cotangents: Sequence[Any]) -> np.ndarray:
         """Return, for each graph, the gradient of its output times its cotangent.
@@ -202,6 +217,8 @@ class Model:
         graphs = as_graphs(graphs)
         if len(cotangents) != len(graphs):
             raise ValueError(f"Expected {len(graphs)} cotangents, got {len(cotangents)}.")
+        for graph, cotangent in zip(graphs, cotangents, strict=True) if not self.is_exact else ():
+            self._checked(cotangent, graph)
         return self.value_and_vjp(graphs, params, lambda position, _: cotangents[position])[1]
 
     def value_and_vjp(
@@ -213,12 +230,14 @@ class Model:
         """
         from qgraph_qiskit.simulation import value_and_vjp
 
-        self._require_exact()
         graphs, params, readout = as_graphs(graphs), self.check_params(params), self.readout
+        if not self.is_exact:
+            outputs, pullback = self.linearize(graphs, params)
+            return outputs, pullback([cotangent(*pair) for pair in enumerate(outputs)])
         gradients = np.zeros((len(graphs), self.num_params))
 
         def pulled_back(position: int, values: Sequence[np.ndarray]) -> Sequence[Any]:
-            output = self._pack(readout.combine(values, params))
+            output = self.join(readout.combine(values, params))
             return readout.pull_back(
                 self._checked(cotangent(position, output), graphs[position]), params
             )
@@ -233,11 +252,47 @@ class Model:
             readout.add_gradient(values[position], parts, params, gradients[position])
         return outputs, gradients
 
+    def linearize(
+        self, graphs: Any, params: ArrayLike | None = None
+    ) -> tuple[Any, Callable[[Sequence[Any]], np.ndarray]]:
+        """Return the outputs, and a function from cotangents to what `vjp` returns.
+
+        This suits a loss that needs all outputs first. On a backend it is still only one run.
+        """
+        graphs, params = as_graphs(graphs), self.check_params(params)
+        if self.is_exact:
+            return self(graphs, params), lambda cotangents: self.vjp(graphs, params, cotangents)
+        readout, results = self.readout, self._shifted(graphs, params)
+
+        def pullback(cotangents: Sequence[Any]) -> np.ndarray:
+            gradients = np.zeros((len(graphs), self.num_params))
+            for graph, (values, slopes), cotangent, out in zip(
+                graphs, results, cotangents, gradients, strict=True
+            ):
+                parts = self._checked(cotangent, graph)
+                readout.add_gradient(values, parts, params, out)
+                for part, slope in zip(readout.pull_back(parts, params), slopes, strict=True):
+                    out[: self.encoding.num_params] += np.tensordot(part, slope, np.ndim(part))
+            return gradients
+
+        return self._gather(readout.combine(values, params) for values, _ in results), pullback
+
     def extend(self, graphs: Any, params: ArrayLike | None = None) -> list[np.ndarray]:
         """Return each adjacency with the outputs appended (section IV.3): (n, n, 1 + observables)."""
         graphs = as_graphs(graphs)
         outputs = self(graphs, params)
-        return [extend(g, self._unpack(output)) for g, output in zip(graphs, outputs, strict=True)]
+        return [extend(g, self.split(output)) for g, output in zip(graphs, outputs, strict=True)]
+
+    def join(self, parts: Sequence[np.ndarray], axis: int = -1) -> Output:
+        """Return one graph's output, given an array for each observable."""
+        if len(set(self.readout.orders)) > 1:
+            return tuple(map(np.asarray, parts))
+        return np.stack(parts, axis=axis) if self.readout.orders[0] else np.array(parts)
+
+    def split(self, output: Any) -> list[np.ndarray]:
+        """Return an array for each observable, given one graph's output."""
+        mixed = len(set(self.readout.orders)) > 1
+        return list(map(np.asarray, output) if mixed else np.moveaxis(np.asarray(output), -1, 0))
 
     def __repr__(self) -> str:
         where = "exact" if self.is_exact else f"{self.options['shots']} shots"
@@ -250,9 +305,34 @@ class Model:
     def _request(self, params: np.ndarray) -> tuple[np.ndarray, list[Any]]:
         return params[: self.encoding.num_params], self.readout.orbits
 
-    def _require_exact(self) -> None:
-        if not self.is_exact:
-            raise ValueError("Adjoint gradients need an exact model; use model.on().")
+    def _batch(self, encoding: Encoding, graphs: list[Graph], angles: Any) -> Batch:
+        if self.is_exact:
+            raise ValueError("An exact model takes no shots; give it a backend.")
+        return Batch(encoding, graphs, angles, self.readout.orbits, self.options)
+
+    def _sweep_batch(self, graphs: list[Graph], points: list[np.ndarray]) -> Batch:
+        shape = len(points), self.num_params
+        angles = np.reshape(points, shape)[:, : self.encoding.num_params]
+        return self._batch(self.encoding, graphs * len(points), angles.repeat(len(graphs), axis=0))
+
+    def _shift_batch(
+        self, graphs: list[Graph], params: np.ndarray
+    ) -> tuple[Batch, list[np.ndarray]]:
+        circuits = shifts(self.encoding, graphs, self._request(params)[0])
+        return self._batch(circuits.encoding, circuits.graphs, None), circuits.rules
+
+    def _shifted(self, graphs: list[Graph], params: np.ndarray) -> list[tuple[Any, Any]]:
+        """Return each graph's orbit values, and their derivatives by the shift rule."""
+        batch, rules = self._shift_batch(graphs, params)
+        results, pairs = iter(batch.estimates(self.normalize)), []
+        for rule in rules:
+            rows = [self._values(next(results)) for _ in rule]
+            slopes = [np.stack(orbit, axis=-1) @ rule for orbit in zip(*rows, strict=True)]
+            pairs.append((rows[0], slopes))
+        return pairs
+
+    def _values(self, estimates: "Estimates") -> list[np.ndarray]:
+        return [np.asarray(value) for value, _ in estimates.evaluate(self.readout.orbits)]
 
     def _read(self, estimates: "list[Estimates]", params: np.ndarray) -> tuple[Any, Any]:
         weights = self.readout.weights(params)
@@ -260,22 +340,13 @@ class Model:
         values, errors = (self._gather([pair[k] for pair in row] for row in pairs) for k in (0, 1))
         return values, errors
 
-    def _pack(self, parts: Sequence[np.ndarray], axis: int = -1) -> Output:
-        if len(set(self.readout.orders)) > 1:
-            return tuple(map(np.asarray, parts))
-        return np.stack(parts, axis=axis) if self.readout.orders[0] else np.array(parts)
-
-    def _unpack(self, output: Any) -> list[np.ndarray]:
-        mixed = len(set(self.readout.orders)) > 1
-        return list(map(np.asarray, output) if mixed else np.moveaxis(np.asarray(output), -1, 0))
-
     def _checked(self, cotangent: Any, graph: Graph) -> list[np.ndarray]:
-        parts = self._unpack(cotangent)
+        parts = self.split(cotangent)
         if [part.shape for part in parts] != [(graph.num_nodes,) * k for k in self.readout.orders]:
             raise ValueError(f"The cotangent for {graph.title} is not shaped as its output.")
         return parts
 
     def _gather(self, rows: Iterable[Sequence[np.ndarray]]) -> Any:
         if any(self.readout.orders):
-            return [self._pack(row) for row in rows]
+            return [self.join(row) for row in rows]
         return np.fromiter(rows, dtype=np.dtype((float, (len(self.names),))))

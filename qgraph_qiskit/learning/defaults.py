@@ -1,0 +1,124 @@
+"""The encoding and observables that an estimator picks for a data set, and those it drops."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from qgraph_qiskit.encoding import ISING, Encoding, Evolution
+from qgraph_qiskit.graphs import Graph, as_graphs
+from qgraph_qiskit.model import Model
+from qgraph_qiskit.symmetry import Orbit, basis
+
+MAX_CHANNELS = 32
+
+
+def label_channels(graphs: Sequence[Graph], order: int) -> list[str]:
+    """Return the node (`order` 1) or edge (2) channels that a model can learn from.
+
+    These are the `MAX_CHANNELS` most common ones, of features that every graph has. A channel of
+    one graph alone is left out, since it identifies that graph and says nothing of others.
+    """
+    holders = [g for g in graphs if order == 1 or g.num_edges]
+    counts = Counter(
+        name
+        for graph in holders
+        for name, found in graph.channels.items()
+        if found == order and ("=" in name or len(graph.features[name].values))
+    )
+
+    def everywhere(name: str) -> bool:
+        base, category, _ = name.partition("=")
+        features = (graph.features.get(base) for graph in holders)
+        return all(
+            f is not None and f.order == order and (f.categories is not None) == bool(category)
+            for f in features
+        )
+
+    ranked = sorted(counts, key=lambda name: (-counts[name], name))
+    usable = [name for name in ranked if counts[name] >= min(2, len(holders)) and everywhere(name)]
+    return sorted(usable[:MAX_CHANNELS])
+
+
+def default_encoding(graphs: Any) -> Encoding:
+    """Return a depth-one encoding, which has a closed form at every size.
+
+    Its layers are ZZ on the edges and on each edge channel, Z on all nodes and on each node
+    channel, and X. Weights and channels are scaled by powers of two that suit these graphs, so
+    that angles near 0.25 neither do nothing nor wash everything out.
+
+    Example:
+        >>> import networkx as nx
+        >>> default_encoding([nx.cycle_graph(5)])
+        Encoding([Evolution({'x[i,j] Z[i] Z[j]': 0.5}), 'Z', 'X'], initial_state='+')
+    """
+    graphs = as_graphs(graphs)
+    squares = sum(float(np.sum(graph.tensor("x").values ** 2)) for graph in graphs)
+    arcs = sum(len(graph.tensor("x").values) for graph in graphs)
+    nodes = sum(graph.num_nodes for graph in graphs)
+    layers = [Evolution({ISING: _inverse(math.sqrt(squares / nodes))})]
+    for name in label_channels(graphs, 2):
+        size = 2 * math.sqrt(arcs / nodes) * _typical(graphs, name, 2)
+        layers.append(Evolution({f"{name}[i,j] Z[i] Z[j]": _inverse(size)}))
+    layers.append(Evolution("Z"))
+    for name in label_channels(graphs, 1):
+        layers.append(Evolution({f"{name}[i] Z[i]": _inverse(_typical(graphs, name, 1))}))
+    return Encoding([*layers, "X"])
+
+
+def default_observables(graphs: Any, *, normalize: bool = True) -> list[str]:
+    """Return M1 and M2 up to weight 2, and the like for each node and edge channel.
+
+    Orbits of weight 0 count edges and labels, so they are there only without `normalize`.
+    """
+    graphs = as_graphs(graphs)
+    undirected = not any(graph.directed for graph in graphs)
+    orbits = [*basis("M1", 4, 2)[1:], *basis("M2", 4, 2, undirected=undirected)]
+    texts = [str(orbit) for orbit in orbits]
+    for name in label_channels(graphs, 1):
+        texts += [f"{name}[i]{letters}" for letters in ("", " Z[i]", " Z[i] Z")]
+    for name in label_channels(graphs, 2):
+        pins = ["", " Z[i]", *[" Z[j]"] * (not undirected), " Z[i] Z[j]"]
+        texts += [f"{name}[i,j]{letters}" for letters in pins]
+    return [text for text in texts if Orbit(text).weight or not normalize]
+
+
+def live_observables(model: Model, graphs: Iterable[Graph]) -> list[Any]:
+    """Return the observables that are not zero on all the graphs at all angles.
+
+    A scaler would blow the noise of the others up into features. One with a trainable coefficient
+    always stays, so that the parameters keep their places.
+    """
+    from qgraph_qiskit.simulation.zeros import symmetries
+
+    silent = set(model.readout.orbits)
+    for graph in graphs:
+        kept = symmetries(model.encoding.program(graph))
+        silent = {o for o in silent if kept.vanishes(o) or not _has_terms(o, graph)}
+        if not silent:
+            break
+
+    def lives(observable: Any) -> bool:
+        terms = observable if isinstance(observable, dict) else {observable: 1.0}
+        return any(isinstance(v, str) or Orbit(text) not in silent for text, v in terms.items())
+
+    return list(filter(lives, model.readout.observables))
+
+
+def _has_terms(orbit: Orbit, graph: Graph) -> bool:
+    return bool(orbit.placements(graph.num_nodes) and len(orbit.assignments(graph)[1]))
+
+
+def _typical(graphs: Sequence[Graph], name: str, order: int) -> float:
+    """Return the root mean square of a channel's non-zero values."""
+    if "=" in name:
+        return 1.0
+    values = np.concatenate([graph.tensor(name, order).values for graph in graphs])
+    return math.sqrt(np.mean(values**2))
+
+
+def _inverse(size: float) -> float:
+    """Return a power of two near 1 / size, so that similar data sets get the same encoding."""
+    return 2.0 ** -math.floor(math.log2(size) + 0.75) if size else 1.0

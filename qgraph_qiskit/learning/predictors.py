@@ -1,0 +1,317 @@
+"""Graph classifiers and regressors: a trained encoding under a linear head."""
+
+import math
+import os
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy.special import log_expit, softmax
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.utils import Tags, check_array, column_or_1d
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted
+
+from qgraph_qiskit.encoding import Encoding
+from qgraph_qiskit.graphs import Graph
+from qgraph_qiskit.learning.base import GraphEstimator, read_input
+from qgraph_qiskit.learning.features import features
+from qgraph_qiskit.learning.heads import Fit, Head
+from qgraph_qiskit.learning.training import OPTIMIZERS, Training, TrainingPlan
+from qgraph_qiskit.measurement import Shots
+from qgraph_qiskit.model import Model
+
+# An angle that a warm start has not met begins at this share of its usual value: near the
+# identity, but not on it, where its gradient may vanish.
+_NEW_ANGLE_SHARE = 0.02
+
+
+class GraphPredictor(GraphEstimator):
+    """Training and scoring for the classifier, which documents the arguments, and the regressor."""
+
+    losses: ClassVar[tuple[str, ...]]
+    coef_: np.ndarray
+    intercept_: np.ndarray
+
+    def __init__(
+        self,
+        encoding: Encoding | None = None,
+        observables: Any = None,
+        random_state: Any = None,
+        *,
+        params: Any = None,
+        normalize: bool | str = "auto",
+        loss: str = "auto",
+        alpha: float = 1.0,
+        resolution: float | None = 0.01,
+        optimizer: str = "auto",
+        max_iter: int = 30,
+        learning_rate: float = 0.02,
+        warm_start: bool = False,
+        checkpoint: str | os.PathLike[str] | None = None,
+        backend: Any = None,
+        shots: int | None = None,
+        backend_options: dict[str, Any] | None = None,
+    ) -> None:
+        self.encoding = encoding
+        self.observables = observables
+        self.random_state = random_state
+        self.params = params
+        self.normalize = normalize
+        self.loss = loss
+        self.alpha = alpha
+        self.resolution = resolution
+        self.optimizer = optimizer
+        self.max_iter = max_iter
+        self.learning_rate = learning_rate
+        self.warm_start = warm_start
+        self.checkpoint = checkpoint
+        self.backend = backend
+        self.shots = shots
+        self.backend_options = backend_options
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Train the angles and the head. Given `Shots`, whose angles are set, only the head."""
+        graphs, shots = read_input(X)
+        training = self._training(graphs, shots, y)
+        if shots:
+            params, values = training.start, training.model.from_shots(shots, training.start)[0]
+            fit = training.head.fit(values)
+            losses = [fit.loss]
+        else:
+            params, fit, losses = training.run()
+        self._adopt(training.model, params)
+        self._adopt_head(fit, y)
+        self.loss_curve_, self.n_iter_ = losses, len(losses) - 1
+        return self
+
+    def fit_head(self, X: Any, y: Any) -> Self:
+        """Refit only the head, on `Shots` or on graphs run on the backend that is set now.
+
+        A device shrinks and shifts the features, which a new head absorbs at the cost of one run.
+        """
+        check_is_fitted(self)
+        graphs, shots = read_input(X)
+        head = self._head(graphs, y)
+        self._adopt_head(head.fit(self.transform(shots or graphs)), y)
+        return self
+
+    def plan(self, X: Any, y: Any) -> TrainingPlan:
+        """Return what `fit` would send to the backend and cost. Nothing is sent."""
+        return self._training(read_input(X)[0], [], y).plan
+
+    def evaluate(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Return the head's outputs for graphs or shots, and their standard errors from shot noise.
+
+        The errors include the covariances of the observables, but not the head's own uncertainty.
+        """
+        model, (graphs, shots) = self.model_, read_input(X)
+        sums: list[dict[Any, float]] = [{} for _ in self.coef_]
+        for total, coef in zip(sums, self.coef_, strict=True):
+            for weight, terms in zip(coef, model.readout.weights(self.params_), strict=True):
+                for orbit, value in terms.items():
+                    total[orbit] = total.get(orbit, 0.0) + weight * value
+        head = self._on_backend(Model(self.encoding_, sums, normalize=self.normalize_))
+        angles = self.params_[: self.encoding_.num_params]
+        values, errors = head.from_shots(shots, angles) if shots else head.evaluate(graphs, angles)
+        return self._shaped(values + self.intercept_), self._shaped(errors)
+
+    def _scores(self, X: Any) -> np.ndarray:
+        return self._shaped(self.transform(X) @ self.coef_.T + self.intercept_)
+
+    def _shaped(self, scores: np.ndarray) -> np.ndarray:
+        return scores[:, 0] if scores.shape[1] == 1 else scores
+
+    def _targets(self, y: Any) -> np.ndarray:
+        """Return what the head is to fit, of shape (graphs, outputs)."""
+        raise NotImplementedError
+
+    def _adopt_head(self, fit: Fit, y: Any) -> None:
+        self.coef_, self.intercept_ = fit.coef, fit.intercept
+
+    def _auto_model(self, graphs: list[Graph], head: Head) -> Model:
+        """Return the model of `normalize="auto"` for a first exact fit."""
+        return self._choose(graphs, True)
+
+    def _head(self, graphs: list[Graph], y: Any) -> Head:
+        if y is None:
+            raise ValueError("y must hold a target for each graph, such as graph.label, got None.")
+        targets = self._targets(y)
+        if len(targets) != len(graphs):
+            raise ValueError(f"X has {len(graphs)} graphs, but y has {len(targets)} targets.")
+        loss = _choice("loss", self.loss, self.losses, self.losses[0])
+        resolution = None if self.resolution is None else _positive("resolution", self.resolution)
+        return Head(targets, loss, _positive("alpha", self.alpha), resolution)
+
+    def _training(self, graphs: list[Graph], shots: list[Shots], y: Any) -> Training:
+        if not isinstance(self.max_iter, Integral) or self.max_iter < 0:
+            raise ValueError(f"max_iter must be a whole number >= 0, got {self.max_iter!r}.")
+        exact = self.backend is None and self.shots is None
+        optimizer = _choice("optimizer", self.optimizer, OPTIMIZERS, "lbfgs" if exact else "spsa")
+        if optimizer == "lbfgs" and not exact:
+            raise ValueError('optimizer "lbfgs" needs exact values; on shots use "spsa" or "adam".')
+        head, warm = self._head(graphs, y), self.warm_start and hasattr(self, "params_")
+        if self.normalize != "auto":
+            model = self._choose(graphs, self.normalize, warm)
+        elif exact and not (warm or shots):
+            model = self._auto_model(graphs, head)
+        else:
+            model = self._choose(graphs, self.normalize_ if warm else True, warm)
+        model = self._on_backend(model)
+        return Training(
+            model=model,
+            graphs=graphs,
+            head=head,
+            start=self._carried(model) if warm else self._first_params(model, shots),
+            optimizer=optimizer,
+            steps=int(self.max_iter) if model.num_params else 0,
+            learning_rate=_positive("learning_rate", self.learning_rate),
+            seed=model.options.get("seed", self._seed()),
+            checkpoint=self.checkpoint,
+        )
+
+    def _carried(self, model: Model) -> np.ndarray:
+        """Return the fitted parameters, matched by name to a model that may have more."""
+        known = dict(zip(self.model_.param_names, self.params_, strict=True))
+        fresh = model.check_params(None)
+        fresh[: model.encoding.num_params] *= _NEW_ANGLE_SHARE
+        return np.array([known.get(*pair) for pair in zip(model.param_names, fresh, strict=True)])
+
+
+class QuantumGraphClassifier(ClassifierMixin, GraphPredictor):
+    """Classify graphs of any sizes by a linear head on trained quantum features.
+
+    With more than two classes there is one output for each, against the rest.
+
+    Args:
+        encoding: By default a depth-one encoding that reads the graphs' labels.
+        observables: Invariant orbits or combinations; by default M1 and M2 up to weight 2, and
+            the like for each label. Those that vanish by symmetry are dropped.
+        random_state: Seeds shots and SPSA, and draws the first angles from [0.1, 0.4].
+        params: The first angles. With neither this nor `random_state`, the encoding's defaults.
+        normalize: Divide each orbit by the sum of its absolute coefficients, so that features
+            compare across sizes. "auto" is True for a classifier.
+        loss: "logistic" (as "auto"), or "squared_hinge" for a linear SVM.
+        alpha: The head minimises Σ loss + alpha |w|² / 2.
+        resolution: Features are scaled by sqrt(variance + resolution²), so that the head does not
+            lean on differences that shots could not resolve. None leaves them unscaled.
+        optimizer: "lbfgs", "adam" or "spsa". "auto" is L-BFGS if exact, and SPSA on shots. Adam
+            takes adjoint gradients if exact, and the shift rule on shots.
+        max_iter: The most steps; 0 keeps the angles and fits only the head.
+        learning_rate: Of Adam and SPSA.
+        warm_start: Go on from the fitted angles. If the encoding has changed, they carry over by
+            name and new ones start near zero.
+        checkpoint: A folder that keeps every step, so that the same fit resumes.
+        backend: As for `sample`. All is exact unless this or `shots` is given.
+        shots: For each circuit.
+        backend_options: More arguments of `sample`, such as `store`; or `engine` if exact. A
+            `budget` holds for a whole fit, or for one prediction.
+
+    Attributes:
+        classes_: The sorted class labels.
+        encoding_: The encoding in use.
+        observables_: The observables that were kept.
+        params_: The trained angles.
+        coef_: The head's weights on the observables, of shape (outputs, observables).
+        intercept_: Shape (outputs,).
+        loss_curve_: The training loss before each step, and at the end.
+
+    Example:
+        >>> import networkx as nx
+        >>> graphs = [make(n) for n in range(5, 9) for make in (nx.star_graph, nx.cycle_graph)]
+        >>> classifier = QuantumGraphClassifier().fit(graphs, ["star", "cycle"] * 4)
+        >>> classifier.predict([nx.cycle_graph(100)]).tolist()
+        ['cycle']
+    """
+
+    losses = ("logistic", "squared_hinge")
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Return the score of `classes_[1]` or, with more classes, a column for each."""
+        return self._scores(X)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return the class of each graph, or of each graph's `Shots`."""
+        scores = self._scores(X)
+        return self.classes_[(scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(1)]
+
+    @available_if(lambda self: self.loss != "squared_hinge")
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Return the probability of each class, of shape (graphs, classes)."""
+        scores = self._scores(X)
+        return softmax(log_expit(np.outer(scores, [-1, 1]) if scores.ndim == 1 else scores), axis=1)
+
+    def _targets(self, y: Any) -> np.ndarray:
+        labels = column_or_1d(y, warn=True)
+        check_classification_targets(labels)
+        classes = np.unique(labels)
+        if len(classes) < 2:
+            raise ValueError(f"y must hold at least two classes, got {classes.tolist()}.")
+        return np.where(labels[:, None] == classes[int(len(classes) == 2) :], 1.0, -1.0)
+
+    def _adopt_head(self, fit: Fit, y: Any) -> None:
+        super()._adopt_head(fit, y)
+        self.classes_ = np.unique(column_or_1d(y))
+
+
+class QuantumGraphRegressor(RegressorMixin, GraphPredictor):
+    """Predict numbers from graphs by ridge regression on trained quantum features.
+
+    The arguments and attributes are those of `QuantumGraphClassifier`, and the loss is
+    "squared_error" on standardised targets. `y` may have several columns. With `normalize="auto"`
+    an exact fit takes whichever of normalised and plain sums fits better at the first angles, as
+    a target such as a count grows with the graph and one such as a density does not.
+
+    Example:
+        >>> import networkx as nx
+        >>> graphs = [nx.gnp_random_graph(n, 0.4, seed=n) for n in range(6, 36)]
+        >>> regressor = QuantumGraphRegressor().fit(graphs, [g.size() for g in graphs])
+        >>> regressor.score(graphs, [g.size() for g in graphs]) > 0.99
+        True
+    """
+
+    losses = ("squared_error",)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return the value for each graph, or for each graph's `Shots`."""
+        return self._scores(X)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+    def _targets(self, y: Any) -> np.ndarray:
+        values, mean, spread = _moments(y)
+        return (values - mean) / spread
+
+    def _adopt_head(self, fit: Fit, y: Any) -> None:
+        _, mean, spread = _moments(y)
+        self.coef_, self.intercept_ = fit.coef * spread[:, None], fit.intercept * spread + mean
+
+    def _auto_model(self, graphs: list[Graph], head: Head) -> Model:
+        def loss(model: Model) -> float:
+            return head.fit(features(model, graphs, self._first_params(model, []))).loss
+
+        models = (self._on_backend(self._choose(graphs, choice)) for choice in (True, False))
+        return min(models, key=loss)
+
+
+def _moments(y: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    values = check_array(y, ensure_2d=False, dtype=float, input_name="y")
+    values = values.reshape(len(values), -1)
+    spread = values.std(axis=0)
+    return values, values.mean(axis=0), np.where(spread > 0, spread, 1.0)
+
+
+def _choice(name: str, value: str, choices: tuple[str, ...], auto: str) -> str:
+    if value not in ("auto", *choices):
+        raise ValueError(f"{name} must be auto or one of {', '.join(choices)}, got {value!r}.")
+    return auto if value == "auto" else value
+
+
+def _positive(name: str, value: Any) -> float:
+    if not (isinstance(value, Real) and 0 < float(value) < math.inf):
+        raise ValueError(f"{name} must be a positive number, got {value!r}.")
+    return float(value)
