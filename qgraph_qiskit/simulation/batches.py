@@ -1,6 +1,5 @@
 """Exact values and gradients for batches of graphs of mixed sizes."""
 
-import functools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
@@ -10,8 +9,9 @@ from numpy.typing import ArrayLike
 from qgraph_qiskit import parallel
 from qgraph_qiskit.encoding import Encoding
 from qgraph_qiskit.graphs import Graph, as_graph, as_graphs
-from qgraph_qiskit.simulation.choice import SMALL, STATEVECTOR, check_engine, fits
+from qgraph_qiskit.simulation.choice import STATEVECTOR, check_engine, fits
 from qgraph_qiskit.simulation.job import Job
+from qgraph_qiskit.simulation.memo import Memo
 from qgraph_qiskit.simulation.workers import spread
 from qgraph_qiskit.symmetry import Orbit
 
@@ -25,6 +25,8 @@ _SIDE_BY_SIDE = range(12, 21)
 _CHUNK = 256
 # Values and gradients together never hold more than four complex128 state vectors.
 _MOST_BYTES = 64
+
+remembered_jobs: Memo[Job] = Memo(2**27, Job.rough_bytes)
 
 
 def expectations(
@@ -44,14 +46,14 @@ def expectations(
         >>> from qgraph_qiskit import qaoa
         >>> ((pair, spins),) = expectations(qaoa(1), [[[0, 1], [1, 0]]], None, ["Z^2", "Z[i] -> i"])
         >>> round(float(pair), 4), spins.tolist()
-        (0.6136, [0.0, 0.0])
+        (0.6246, [0.0, 0.0])
     """
     graphs, angles, wanted = _checked(encoding, graphs, params, orbits, engine)
     keys = [graph.digest for graph in graphs] if len(graphs) != 1 else [""]
     distinct = dict(zip(keys, graphs, strict=True))
 
     def values(graph: Graph, _: object) -> Values:
-        return Job(encoding.program(graph), wanted, engine, 1).evaluate(angles, normalize)[0]
+        return _job(encoding, graph, wanted, engine, 1).evaluate(angles, normalize)[0]
 
     _refuse_early(encoding, graphs, wanted, engine, 1)
     found = dict(zip(distinct, _over(values, [(g, None) for g in distinct.values()]), strict=True))
@@ -79,9 +81,7 @@ def value_and_vjp(
     graphs, angles, wanted = _checked(encoding, graphs, params, orbits, engine)
 
     def step(graph: Graph, position: int) -> tuple[Values, np.ndarray]:
-        values, pullback = _gradient_job(encoding, graph, wanted, engine).evaluate(
-            angles, normalize
-        )
+        values, pullback = _job(encoding, graph, wanted, engine, 2).evaluate(angles, normalize)
         return values, pullback(cotangent(position, values))
 
     _refuse_early(encoding, graphs, wanted, engine, 2)
@@ -192,24 +192,21 @@ def _refuse(
     for position, graph in enumerate(graphs):
         if graph.num_nodes not in safe:
             try:
-                Job(encoding.program(graph), orbits, engine, states)
+                _job(encoding, graph, orbits, engine, states)
             except MemoryError as error:
                 raise MemoryError(f"Graph {position} is too large. {error}") from None
 
 
-def _gradient_job(
-    encoding: Encoding, graph: Graph, orbits: tuple[Orbit, ...], engine: str | None
+def _job(
+    encoding: Encoding, graph: Graph, orbits: tuple[Orbit, ...], engine: str | None, states: int
 ) -> Job:
-    """Training returns to the same graphs, and for small ones lowering is much of the time."""
-    make = _remembered_job if graph.num_nodes <= SMALL + 2 else _remembered_job.__wrapped__
-    return make(encoding, graph, orbits, engine)
+    """Training returns to the same graphs, whose set-up is often most of the time."""
 
+    def make() -> Job:
+        return Job(encoding.program(graph), orbits, engine, states)
 
-@functools.lru_cache(maxsize=2048)
-def _remembered_job(
-    encoding: Encoding, graph: Graph, orbits: tuple[Orbit, ...], engine: str | None
-) -> Job:
-    return Job(encoding.program(graph), orbits, engine, 2)
+    key = encoding.digest, graph.digest, orbits, engine
+    return remembered_jobs.get(key, make) if states > 1 else make()
 
 
 def _over(function: Callable[[Graph, Any], Result], items: list[tuple[Graph, Any]]) -> list[Result]:

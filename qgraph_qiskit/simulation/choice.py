@@ -1,5 +1,6 @@
 """Choosing an engine by cost, or refusing with what would fit."""
 
+import functools
 import importlib
 import math
 from types import ModuleType
@@ -9,20 +10,20 @@ from qgraph_qiskit.symmetry import Orbit
 
 STATEVECTOR = "statevector"
 ENGINES = (STATEVECTOR, "depth_one", "light_cone")
-MAX_SECONDS = 7 * 24 * 3600
+MAX_SECONDS = 7 * 24 * 3600.0
 
 # Up to this size the state vector is done before another engine has estimated its cost.
 SMALL = 14
-_QUICK_SECONDS = 1e-3
 # So few bytes always fit; asking the system takes longer than simulating a small graph.
 _TRIFLE = 2**26
 
 _SCOPE = {
-    "depth_one": "Z observables after one layer of ZZ couplings and then one-qubit rotations",
-    "light_cone": "commuting layers on a product state",
+    "depth_one": "Z observables of low weight after one ZZ layer and any one-qubit rotations",
+    "light_cone": "terms of low weight on a sparse graph, from a product state",
 }
 
 
+@functools.cache
 def module(engine: str) -> ModuleType:
     """Return an engine's package, which loads Numba."""
     return importlib.import_module(f"{__package__}.{engine}")
@@ -61,22 +62,32 @@ def choose(program: Program, orbits: tuple[Orbit, ...], engine: str | None, stat
     """
     if engine in (None, STATEVECTOR) and program.num_qubits <= SMALL:
         return STATEVECTOR
-    costs = {}
+    costs: dict[str, tuple[float, int]] = {}
+    best, least = None, MAX_SECONDS
     for name in [engine] if engine else ENGINES:
+        if best and not _worth_asking(name, least, program, orbits):
+            continue
         extra = (states,) if name == STATEVECTOR else ()
         if (cost := module(name).cost(program, orbits, *extra)) is not None:
             costs[name] = cost
-            if cost[0] < _QUICK_SECONDS:
-                break
+            if cost[0] < least and fits(cost[1]):
+                best, least = name, cost[0]
     if engine and not costs:
         raise ValueError(
-            f"The engine {engine!r} is for {_SCOPE[engine]}, and for terms of low weight. It does "
-            f"not apply to this model on {program.graph.title}; leave engine out."
+            f"The engine {engine!r} is for {_SCOPE[engine]}. It does not apply to this model on "
+            f"{program.graph.title}; leave engine out."
         )
-    for name, (seconds, size) in sorted(costs.items(), key=lambda item: item[1][0]):
-        if seconds <= MAX_SECONDS and fits(size):
-            return name
-    raise MemoryError(_refusal(program, costs, orbits))
+    if best is None:
+        raise MemoryError(_refusal(program, costs, orbits))
+    return best
+
+
+def _worth_asking(engine: str, seconds: float, program: Program, orbits: tuple[Orbit, ...]) -> bool:
+    """Return whether an engine might beat `seconds` by more than its estimate itself costs."""
+    if engine == "depth_one":
+        return seconds > 5e-4
+    heavy = 4 * max(orbit.weight for orbit in orbits) > program.num_qubits
+    return seconds > (60 if heavy else 0.03)
 
 
 def _refusal(

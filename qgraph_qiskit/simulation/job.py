@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from qgraph_qiskit.encoding import Program
+from qgraph_qiskit.encoding import Program, Rotation
 from qgraph_qiskit.simulation.choice import STATEVECTOR, choose, module
 from qgraph_qiskit.simulation.zeros import Symmetries, symmetries
 from qgraph_qiskit.symmetry import Orbit
@@ -64,6 +64,21 @@ class Job:
             return pull(_scaled(arrays, norms))
 
         return values, pullback
+
+    def rough_bytes(self) -> int:
+        """Return about how much memory the job holds between runs, without expanding anything."""
+        graph, blocks = self.program.graph, {}
+        for operation in self.program.operations:
+            rotation = isinstance(operation, Rotation)
+            for part in operation.terms if rotation else (part for _, part in operation.parts):
+                blocks[id(part)] = part.qubits.size
+        size = 500 * (20 + len(self.program.operations)) + 40 * sum(blocks.values())
+        for orbit in self.live if self.engine == STATEVECTOR else ():
+            copies = (
+                2**orbit.num_indices if orbit.is_diagonal else 4 * orbit.placements(graph.num_nodes)
+            )
+            size += 16 * copies * graph.num_nodes**orbit.num_indices
+        return size
 
     def _run(self, params: np.ndarray) -> tuple[list[np.ndarray], Pullback]:
         if not self.live:

@@ -54,7 +54,7 @@ class Simulation:
         unused = [self.circuit.run(params)]
 
         def pullback(cotangents: Sequence[np.ndarray]) -> np.ndarray:
-            # The adjoint method consumes the state, and running again is cheaper than a copy's memory.
+            # The adjoint method consumes the state; running again saves the memory of a copy.
             state = unused.pop() if unused else self.circuit.run(params)
             adjoint = self.circuit.register.zeros()
             self.readout.add_adjoint((state, adjoint), cotangents)

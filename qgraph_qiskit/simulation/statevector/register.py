@@ -53,7 +53,7 @@ class Register:
         return state
 
     def by_weight(self, functions: np.ndarray) -> np.ndarray:
-        """Turn functions of the Hamming weight (last axis) into vectors by weight above the lanes."""
+        """Turn functions of Hamming weight (last axis) into vectors by weight above the lanes."""
         weights = np.arange(self.width - LANE_BITS + 1)[:, None] + LANE_WEIGHTS
         in_use = np.arange(LANES) < 2**self.num_qubits
         return np.ascontiguousarray(functions[..., np.minimum(weights, self.num_qubits)] * in_use)
