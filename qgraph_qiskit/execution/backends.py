@@ -51,16 +51,24 @@ def resolve(backend: Any, settings: Settings, *, estimating: bool = False) -> Ru
     raise TypeError(f"{_KINDS}, got {type(backend).__name__}.")
 
 
+def is_session(backend: Any) -> bool:
+    """Return whether the backend is, or runs in, a Runtime session, which bills wall time."""
+    mode = backend.mode if _is_runtime(backend, "Sampler", "Estimator") else backend
+    return _is_runtime(mode, "Session") and not _is_runtime(mode, "Batch")
+
+
 def _named(name: str, settings: Settings, estimating: bool) -> Runner:
     if name == "native":
-        traits = Traits(name="native", gates=None, max_circuits=1)
+        traits = Traits(name="native", gates=None, checkpoints=True)
         return LocalRunner(traits, OneByOne(ExactEngine()))
     if name == "aer":
         from qiskit_aer import AerSimulator
 
         from qgraph_qiskit.execution.simulators import AerEngine
 
-        return LocalRunner(Traits(name="aer", max_circuits=1), OneByOne(AerEngine(AerSimulator())))
+        return LocalRunner(
+            Traits(name="aer", checkpoints=True), OneByOne(AerEngine(AerSimulator()))
+        )
     device = _from_account(name) if name.startswith("ibm_") else fake_device(name)
     if device is None:
         raise ValueError(f"{_KINDS}, got {name!r}.")
@@ -134,6 +142,7 @@ def _of_primitive(primitive: Any, settings: Settings, estimating: bool) -> Runne
         Traits(name=name) if device is None else _traits(device),
         name=name,
         noisy=False,
+        checkpoints=False,
         paid=_is_runtime(device, "IBMBackend"),
         simulated=simulated or is_aer(device) or _is_fake(device),
         seed=own_seed(primitive),
@@ -166,6 +175,7 @@ def _traits(backend: BackendV2) -> Traits:
         gates=[gate for gate in (*STANDARD_GATES, "u", "u3", "ecr") if gate in supported],
         noisy=noise is not None or (coupled and not is_aer(backend)),
         max_circuits=backend.max_circuits,
+        checkpoints=is_aer(backend) and not coupled,
         seed=backend.options.get("seed_simulator"),
     )
 

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from functools import lru_cache, partial
+from typing import Any
 
 from qiskit import ClassicalRegister, QuantumCircuit, generate_preset_pass_manager, transpile
 from qiskit.quantum_info import SparsePauliOp
@@ -30,7 +31,7 @@ def prepare(
     if traits.device is None:
         yield from ((task, [_unrouted(task, traits)]) for task in tasks)
         return
-    target = traits.device.target
+    target = _usable_target(traits.device.target, traits.options.get("twirling", {}))
     working = len(as_device(target).qubits)
     groups: dict[object, list[Task]] = defaultdict(list)
     for task in tasks:
@@ -41,8 +42,10 @@ def prepare(
                 f"{task.title} is too large for {traits.name}, which has {most} usable qubits. "
                 "Choose a larger device, or leave it out."
             )
-        routable = isinstance(task, GraphTask) and not task.observables
-        groups[(task.encoding.digest, task.graph.digest) if routable else task].append(task)
+        if isinstance(task, GraphTask) and not task.observables:
+            groups[task.encoding.digest, task.graph.digest].append(task)
+        else:
+            groups[task].append(task)
     route = partial(_route, target=target, placements=placements)
     routed = parallel.map_chunks(route, groups.values(), 1)
     for group, circuits in zip(groups.values(), routed, strict=True):
@@ -77,6 +80,17 @@ def control_instructions(prepared: Prepared) -> int:
         for qubit in qubits:
             load[qubit] += _CONTROL_INSTRUCTIONS.get(step.name, 5 if len(qubits) == 2 else 2)
     return max(load.values()) * prepared.bases
+
+
+def _usable_target(target: Target, twirling: dict[str, Any]) -> Target:
+    """Leave rzz out under gate twirling, which the client can do only in part, and not always."""
+    if "rzz" not in target or not twirling.get("enable_gates") or "group" in twirling:
+        return target
+    usable = Target(num_qubits=target.num_qubits, dt=target.dt)
+    for name in sorted(target.operation_names - {"rzz"}):
+        if not isinstance(operation := target.operation_from_name(name), type):
+            usable.add_instruction(operation, dict(target[name]), name=name)
+    return usable
 
 
 @lru_cache(maxsize=8)

@@ -77,7 +77,8 @@ class _Table:
         self._constants: dict[Orbit, np.ndarray] = {}
         self._slots: list[tuple[Orbit, tuple[int, ...]]] = []
         for orbit in orbits:
-            operators, norm = orbit.operators(graph), orbit.norm(graph)
+            operators: Any = orbit.operators(graph)
+            norm = orbit.norm(graph)
             self._constants[orbit] = np.zeros(operators.shape)
             for entry in np.ndindex(operators.shape):
                 if not (norm[entry] and operators[entry].coeffs.any()):

@@ -39,7 +39,10 @@ def patiently(question: Callable[[], Value]) -> Value:
         return question()
     except Exception as error:
         if is_passing(error):
-            raise ConnectionError(f"The backend does not answer: {describe(error)}") from error
+            raise ConnectionError(
+                f"The backend does not answer ({describe(error)}). Its jobs may still run, so none is "
+                "sent again unless the run is cancelled first."
+            ) from error
         raise
 
 

@@ -32,6 +32,7 @@ class Ledger:
         self._keys = set(keys)
         self._seen: set[str] = set()
         self._records: dict[str, Record] = {}
+        self._covered: dict[str, dict[str, tuple[int, int]]] = defaultdict(dict)
         self._failures: Counter[Piece] = Counter()
         # A run's background thread and its user both come through here.
         self._lock = threading.RLock()
@@ -63,15 +64,12 @@ class Ledger:
 
     def gaps(self, shots: int) -> dict[str, list[tuple[int, int]]]:
         """Return, for each unfinished task, the ranges of shots that no live job covers."""
-        covered = defaultdict(list)
-        for record in self.records:
-            if record.state == "sent":
-                for key, start, size in record.pieces:
-                    covered[key].append((start, start + size))
+        with self._lock:
+            covered = {key: sorted(self._covered[key].values()) for key in self._keys}
         gaps = defaultdict(list)
         for key in self._keys:
             reached = 0
-            for start, stop in [*sorted(covered[key]), (shots, shots)]:
+            for start, stop in [*covered[key], (shots, shots)]:
                 if start > reached:
                     gaps[key].append((reached, start))
                 reached = max(reached, stop)
@@ -112,13 +110,12 @@ class Ledger:
         self.errors.clear()
 
     def _overlaps(self, record: Record) -> bool:
-        wanted = {key: (start, start + size) for key, start, size in record.pieces}
-        return any(
-            key in wanted and start < wanted[key][1] and wanted[key][0] < start + size
-            for other in self.records
-            if other.state == "sent"
-            for key, start, size in other.pieces
-        )
+        with self._lock:
+            return any(
+                start < high and low < start + size
+                for key, start, size in record.pieces
+                for low, high in self._covered[key].values()
+            )
 
     def _read_new(self) -> None:
         with self._lock:
@@ -144,6 +141,11 @@ class Ledger:
             return
         before = self._records.get(record.tag)
         self._records[record.tag] = record
+        for key, start, size in record.pieces:
+            if record.state == "sent":
+                self._covered[key][record.tag] = start, start + size
+            else:
+                self._covered[key].pop(record.tag, None)
         if outputs is not None and record.tag not in self.outputs:
             self.outputs[record.tag] = outputs
             self.finished_shots += sum(p.shots for p in record.pieces if p.key in self._keys)

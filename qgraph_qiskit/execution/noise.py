@@ -17,15 +17,10 @@ from qgraph_qiskit.execution.runner import Prepared
 from qgraph_qiskit.hardware.cost import located
 
 
-def active_qubits(circuit: QuantumCircuit) -> tuple[int, ...]:
-    """Return the qubits that can affect a result: those measured, or coupled to another."""
-    steps = (on for step, on in located(circuit) if step.name == "measure" or len(on) > 1)
-    return tuple(sorted({qubit for qubits in steps for qubit in qubits}))
-
-
 def active_part(prepared: Prepared) -> tuple[int, ...]:
-    """Return the active qubits, counting those that an estimator has yet to measure."""
-    return tuple(sorted({*active_qubits(prepared.circuit), *prepared.qubits}))
+    """Return the qubits that can affect a result: those read, or coupled to another."""
+    coupled = {q for _, qubits in located(prepared.circuit) if len(qubits) > 1 for q in qubits}
+    return tuple(sorted({*coupled, *prepared.qubits}))
 
 
 def on_qubits(circuit: QuantumCircuit, active: Sequence[int]) -> QuantumCircuit:

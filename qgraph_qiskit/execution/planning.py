@@ -14,7 +14,7 @@ from qgraph_qiskit.execution.circuits import calibration_circuits, control_instr
 from qgraph_qiskit.execution.records import Piece, Record
 from qgraph_qiskit.execution.runner import Job, Prepared, Traits
 from qgraph_qiskit.execution.settings import Settings
-from qgraph_qiskit.execution.tasks import digest
+from qgraph_qiskit.execution.tasks import GraphTask, digest
 
 MAX_EXECUTIONS = 10_000_000
 MAX_CONTROL_INSTRUCTIONS = 26_800_000
@@ -22,9 +22,10 @@ MAX_JOB_SECONDS = 3 * 3600
 MAX_UPLOAD_BYTES = 300e6
 # Only half of each estimated limit is filled, since an estimate may be low.
 _ROOM = np.array([MAX_CONTROL_INSTRUCTIONS, MAX_JOB_SECONDS, MAX_UPLOAD_BYTES]) / 2
+# A simulator stores its shots after about this many amplitudes, which is about a second.
+_CHECKPOINT = 2**21
 
 JOB_OVERHEAD_SECONDS = 2.0
-DEFAULT_REPETITION_DELAY = 250e-6
 
 
 class Work(NamedTuple):
@@ -89,23 +90,31 @@ def needed_seconds(jobs: Sequence[Job], *, session: bool) -> float:
     return sum(math.ceil(job.seconds) + session * job.client_seconds for job in jobs)
 
 
-def allot(jobs: Sequence[Job], available: float, *, session: bool) -> list[Job]:
-    """Give each job a cap, such that the service stops the run at `available` seconds.
+def allot(jobs: Sequence[Job], available: float) -> list[Job]:
+    """Give each job a cap on its QPU time. The caps add up to at most `available` seconds."""
+    scale = available / (needed_seconds(jobs, session=False) or 1)
+    caps = [int(math.ceil(job.seconds) * scale + 1e-9) for job in jobs]
+    return [_capped(job, cap, cap) for job, cap in zip(jobs, caps, strict=True)]
 
-    Outside a session the caps add up to that. A session is closed at its own limit but lets the
-    running job finish, so there the limit and one cap add up to it, and the longest job goes last.
+
+def allot_session(jobs: Sequence[Job], available: float) -> list[Job]:
+    """Share `available` seconds of wall time among the jobs of one session.
+
+    A session closes at its time limit but lets the running job finish. So all jobs get the same
+    cap, the limit is what that leaves, and the longest job goes last.
     """
-    needed = needed_seconds(jobs, session=session)
-    if not needed:
-        return list(jobs)
-    allotted = []
-    session_cap = math.ceil(max(job.seconds for job in jobs)) + int((available - needed) / 2)
-    for job in sorted(jobs, key=lambda job: job.seconds * session):
-        share = needed_seconds([job], session=session) * available / needed
-        cap = min(session_cap if session else int(share + 1e-9), MAX_JOB_SECONDS)
-        record = replace(job.record, reserved=share if session else cap)
-        allotted.append(replace(job, cap=cap, record=record))
-    return allotted
+    needed = needed_seconds(jobs, session=True)
+    cap = math.ceil(max(job.seconds for job in jobs)) + int((available - needed) / 2)
+    return [
+        _capped(job, cap, needed_seconds([job], session=True) * available / (needed or 1))
+        for job in sorted(jobs, key=lambda job: job.seconds)
+    ]
+
+
+def _capped(job: Job, cap: int, reserved: float) -> Job:
+    return replace(
+        job, cap=min(cap, MAX_JOB_SECONDS), record=replace(job.record, reserved=reserved)
+    )
 
 
 def _calibrations(circuit: Prepared, settings: Settings) -> int:
@@ -135,9 +144,7 @@ def _most_shots(circuit: Prepared, settings: Settings, traits: Traits) -> int:
 def _seconds_per_shot(circuit: Prepared, traits: Traits) -> float:
     if circuit.cost is None:
         return 0.0
-    delay = traits.options.get("execution", {}).get("rep_delay")
-    delay = delay or getattr(traits.device, "default_rep_delay", None) or DEFAULT_REPETITION_DELAY
-    return circuit.cost.duration + delay
+    return circuit.cost.duration + traits.repetition_delay
 
 
 def _client_load(circuit: Prepared, traits: Traits) -> np.ndarray:
@@ -159,14 +166,16 @@ def _fill(group: list[Work], settings: Settings, traits: Traits) -> Iterator[lis
     shots = delivered_shots(group[0].piece.shots, traits)
     extra = _calibrations(group[0].circuit, settings)
     circuits = (traits.max_circuits or math.inf) - extra
-    room = np.array([circuits, _execution_limit(settings) - extra * shots, *_ROOM])
+    states = _CHECKPOINT if traits.checkpoints and not settings.executions_per_job else math.inf
+    room = np.array([circuits, _execution_limit(settings) - extra * shots, *_ROOM, states])
     members: list[Work] = []
     used = np.zeros(len(room))
     for item in group:
         circuit, executions = item.circuit, shots * item.circuit.bases
         seconds = executions * _seconds_per_shot(circuit, traits)
         upload = _client_load(circuit, traits)[1]
-        load = np.array([1, executions, control_instructions(circuit), seconds, upload])
+        state = 2 ** min(max(len(circuit.qubits), 13), 40)
+        load = np.array([1, executions, control_instructions(circuit), seconds, upload, state])
         if members and (used + load > room).any():
             yield members
             members, used = [], np.zeros(len(room))
@@ -209,6 +218,8 @@ def _job(members: list[Work], seed: int, settings: Settings, traits: Traits) -> 
 
 def _metadata(circuit: Prepared, traits: Traits) -> dict[str, object]:
     metadata: dict[str, object] = {"backend": traits.name}
+    if isinstance(circuit.task, GraphTask):
+        metadata["encoding"] = circuit.task.encoding.digest
     if circuit.cost is not None:
         metadata["estimated_fidelity"] = float(circuit.cost.fidelity)
     if traits.approximate:

@@ -57,10 +57,5 @@ def runtime_primitive(mode: Any, options: dict[str, Any], circuits: Sequence[Pre
     """Return the Runtime sampler or estimator for these circuits."""
     import qiskit_ibm_runtime
 
-    if "twirling" in options and any(
-        "rzz" in item.circuit.count_ops() for item in circuits if item.circuit is not None
-    ):
-        # Only the Paulis that commute with a fractional gate can twirl it.
-        options = {**options, "twirling": {**options["twirling"], "group": "local_pauli"}}
     kind = qiskit_ibm_runtime.Estimator if circuits[0].observables else qiskit_ibm_runtime.Sampler
     return kind(mode=mode, options=options)

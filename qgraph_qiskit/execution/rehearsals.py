@@ -55,16 +55,16 @@ class ExactEngine:
         self._noise = None if device is None else DeviceNoise(device)
 
     def check(self, circuit: Prepared, shots: int) -> None:
-        from qgraph_qiskit.simulation import check_fits
+        from qgraph_qiskit.simulation.choice import STATEVECTOR, choose
 
         if circuit.observables:
             raise ValueError("This backend only draws shots; use exact(), or an estimator.")
         if isinstance(circuit.task, GraphTask):
             try:
-                check_fits(circuit.task.encoding, [circuit.task.graph], [], engine="statevector")
-            except (ValueError, MemoryError) as error:
+                choose(circuit.task.encoding.program(circuit.task.graph), (), STATEVECTOR, 1)
+            except MemoryError as error:
                 raise ValueError(
-                    f"No exact engine can draw its shots. {error} For a dry run at any size, "
+                    f"Its shots are drawn from a state vector. {error} For a dry run at any size, "
                     "use qgraph_qiskit.testing.ServiceDouble."
                 ) from None
 

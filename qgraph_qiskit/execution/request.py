@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from qgraph_qiskit.encoding import Encoding
-from qgraph_qiskit.execution.backends import resolve
+from qgraph_qiskit.execution.backends import is_session, resolve
 from qgraph_qiskit.execution.circuits import prepare
 from qgraph_qiskit.execution.ledger import Ledger
 from qgraph_qiskit.execution.planning import pack, split
@@ -133,14 +133,10 @@ def make_request(
     if estimating:
         level = {"resilience_level": int(bool(settings.mitigate_readout))}
         runner.traits = traits = replace(traits, options={**level, **traits.options})
-    session = settings.mode == "session" or type(getattr(backend, "mode", backend)).__name__ in (
-        "Session",
-        "AdvancedSession",
-    )
     origin = {
         "backend": _backend_key(traits),
         "address": backend if isinstance(backend, str) else traits.name,
-        "session": session and traits.device is not None,
+        "session": settings.mode == "session" or is_session(backend),
         "remote": runner.remote,
         "estimates": estimating,
     }
@@ -184,7 +180,7 @@ def reopen(store: FolderStore, run_id: str | None, backend: Any, progress: bool 
         settings=settings,
         store=store,
         connect=connect,
-        origin={**origin, "session": origin["session"] and settings.mode == "session"},
+        origin={**origin, "session": settings.mode == "session" or is_session(backend)},
         progress=progress,
     )
 

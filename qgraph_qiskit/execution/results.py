@@ -44,7 +44,7 @@ def assemble(request: Request, ledger: Ledger) -> list[Shots | None]:
         for tag, record in records.items()
         if record.calibrated
     }
-    tasks = request.tasks or [None] * len(parts)
+    tasks: Any = request.tasks or [None] * len(parts)
     return [
         _joined(own, task, readouts) if own else None
         for task, own in zip(tasks, parts, strict=True)

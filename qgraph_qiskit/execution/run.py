@@ -13,7 +13,7 @@ from typing import Any
 
 from qgraph_qiskit.execution.ledger import Ledger
 from qgraph_qiskit.execution.local import LocalRunner, is_awaited
-from qgraph_qiskit.execution.planning import allot, needed_seconds
+from qgraph_qiskit.execution.planning import allot, allot_session, needed_seconds
 from qgraph_qiskit.execution.progress import progress_bar
 from qgraph_qiskit.execution.request import Request
 from qgraph_qiskit.execution.results import assemble
@@ -114,13 +114,17 @@ class Run:
         self._request.store.cancel(self.id)
         if self._worker is not None:
             self._worker.join()
-        self.ledger.refresh()
+        self._refresh()
         while self._visit(cancel=True):
             time.sleep(FIRST_PAUSE)
 
     def __repr__(self) -> str:
         where = f" in {self.store}" if self.store else ""
         return f"<Run {self.id}{where}: {self.ledger.finished_shots:,} of {self._total:,} shots>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Let an error that carries a run leave a worker process; only its description goes."""
+        return str, (repr(self),)
 
     def begin(self, *, background: bool = False) -> "Run":
         """Compile and check everything, and record the run. In the `background`, also start it."""
@@ -156,12 +160,13 @@ class Run:
 
     def _look(self) -> None:
         """Take in news without waiting for any job."""
-        self.ledger.refresh()
-        if self._complete():
-            return
-        if self.ledger.damaged and self._request.origin["remote"]:
-            self._request.runner.audit(self.ledger)
+        self._refresh()
         self._visit(wait=False)
+
+    def _refresh(self) -> None:
+        self.ledger.refresh()
+        if self.ledger.damaged and self._request.origin["remote"] and not self._complete():
+            self._request.runner.audit(self.ledger)
 
     def _visit(self, *, cancel: bool = False, wait: bool = True) -> bool:
         """Poll or cancel each job in flight. Return whether another worker is busy with any."""
@@ -232,7 +237,10 @@ class Run:
         spent = request.runner.spent(ledger.records)
         needed = needed_seconds(jobs, session=request.in_session)
         if needed <= budget - spent:
-            return allot(jobs, budget - spent, session=request.in_session)
+            if request.settings.mode == "session":
+                return allot_session(jobs, budget - spent)
+            # The user's own session bills the client's time too, and its limit is not ours to set.
+            return allot(jobs, budget - spent - needed + needed_seconds(jobs, session=False))
         if ledger.in_flight():
             return []  # Those jobs may leave part of their share unused.
         self._driven = False
@@ -282,12 +290,13 @@ class Run:
         except (Exception, KeyboardInterrupt) as error:
             back = "The error's .run has partial() and result()."
             if self.store:
-                back = f"Repeat the call, or reattach with qg.open_run({str(self.store)!r}, {self.id!r})."
+                call = f"qg.open_run({str(self.store)!r}, {self.id!r})"
+                back = f"Repeat the call, or reattach with {call}."
             flying = len(self.ledger.in_flight()) * self._request.origin["remote"]
             running = f", and {flying} job{'s' * (flying > 1)} left running" if flying else ""
             note = f"{self.ledger.finished_shots:,} shots are kept{running}. {back}"
             error.add_note(note)
-            error.run = self  # type: ignore[attr-defined]
+            error.run = self  # type: ignore[union-attr]
             if isinstance(error, KeyboardInterrupt):
                 print(f"\nInterrupted. {note}", file=sys.stderr)
             raise

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Protocol
 
 from qiskit import QuantumCircuit
@@ -32,6 +33,7 @@ class Traits:
         simulated: Whether it is known to cost no QPU time.
         max_circuits: The most circuits in a job.
         seed: The seed that the user gave to the backend, for a run that has none.
+        checkpoints: Whether jobs cost nothing, and are kept short so that a crash loses little.
     """
 
     name: str
@@ -45,6 +47,13 @@ class Traits:
     simulated: bool = True
     max_circuits: int | None = None
     seed: int | None = None
+    checkpoints: bool = False
+
+    @cached_property
+    def repetition_delay(self) -> float:
+        """The seconds that the device idles between shots."""
+        chosen = self.options.get("execution", {}).get("rep_delay")
+        return chosen or getattr(self.device, "default_rep_delay", None) or 250e-6
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

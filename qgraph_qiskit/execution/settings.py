@@ -58,7 +58,7 @@ def _count(name: str, value: Any) -> int:
         raise TypeError(f"{name} must be a positive integer, got {value!r}.")
     if not 1 <= float(value) < math.inf or value % 1:
         raise ValueError(f"{name} must be a positive integer, got {value!r}.")
-    return int(math.floor(value))
+    return round(float(value))
 
 
 def _plain_seed(seed: Any) -> int | None:

@@ -65,18 +65,18 @@ class FolderStore:
             return held
         try:
             with path.open("rb") as file, np.lib.npyio.NpzFile(file) as arrays:
-                record = Record.from_json(arrays["record"].tobytes())
-                counts = arrays["randomizations"].tolist()
-                return record, [Output(arrays[f"data{i}"], k) for i, k in enumerate(counts)]
+                text, counts = arrays["record"].tobytes(), arrays["randomizations"].tolist()
+                outputs = [Output(arrays[f"data{i}"], k) for i, k in enumerate(counts)]
         except FileNotFoundError:
             return None
-        except (zipfile.BadZipFile, EOFError, KeyError, *_UNREADABLE):
+        except (zipfile.BadZipFile, EOFError, KeyError, ValueError):
             warnings.warn(
                 f"{path} is damaged. Its shots will be fetched again from the service, or taken "
                 "again where no service holds them.",
                 stacklevel=2,
             )
             return None
+        return Record.from_json(text), outputs
 
     def write_result(self, record: Record, outputs: list[Output]) -> None:
         """Store a finished job, with its own copy of the record."""

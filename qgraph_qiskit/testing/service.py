@@ -73,7 +73,7 @@ class ServiceDouble(QiskitRuntimeService):
         return found
 
     def history(self) -> list[dict[str, Any]]:
-        """Return each job received: its id, tags, status, session, executions and seconds billed."""
+        """Return each job's id, tags, status, session, executions and seconds billed."""
         return self.api.history()
 
     def inject(

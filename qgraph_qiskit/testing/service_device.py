@@ -12,13 +12,14 @@ from qiskit_aer.primitives import SamplerV2
 from qiskit_ibm_runtime.fake_provider.executor.broadcast_sample import broadcast_sample
 from qiskit_ibm_runtime.quantum_program.params_converters import QUANTUM_PROGRAM_PARAMS_CONVERTERS
 
-from qgraph_qiskit.execution.noise import DeviceNoise, active_qubits, on_qubits
+from qgraph_qiskit.execution.noise import DeviceNoise, on_qubits
 from qgraph_qiskit.execution.planning import (
-    DEFAULT_REPETITION_DELAY,
     JOB_OVERHEAD_SECONDS,
     MAX_EXECUTIONS,
 )
+from qgraph_qiskit.execution.runner import Traits
 from qgraph_qiskit.hardware import check_isa, circuit_cost, measured_qubits
+from qgraph_qiskit.hardware.cost import located
 
 SIMULATED_QUBITS = 20
 
@@ -37,7 +38,7 @@ def execute(params: dict[str, Any], device: BackendV2) -> tuple[str, int, float]
     counts = [item.size() * program.shots for item in program.items]
     if sum(counts) > MAX_EXECUTIONS:
         raise ValueError(f"The job has {sum(counts):,} executions, above {MAX_EXECUTIONS:,}.")
-    delay = getattr(device, "default_rep_delay", DEFAULT_REPETITION_DELAY)
+    delay = Traits(name=device.name, device=device).repetition_delay
     rng, seconds, items = np.random.default_rng(), JOB_OVERHEAD_SECONDS, []
     for item, count in zip(program.items, counts, strict=True):
         check_isa(item.circuit, device.target)
@@ -68,25 +69,30 @@ def _registers(
     rng: np.random.Generator,
 ) -> dict[str, np.ndarray]:
     """Return each classical register's bits, of shape (*parameter sets, shots, bits)."""
-    active = active_qubits(circuit)
-    small = on_qubits(circuit, active)
-    product = not small.num_nonlocal_gates()
-    shape = (*values.shape[:-1], shots)
-    if len(active) > SIMULATED_QUBITS and not product:
-        return {r.name: rng.integers(2, size=(*shape, r.size), dtype=bool) for r in circuit.cregs}
-    method = "matrix_product_state" if product and len(active) > 12 else "statevector"
-    sampler = SamplerV2(
-        seed=int(rng.integers(2**62)), options={"backend_options": {"method": method}}
-    )
-    columns = {parameter: k for k, parameter in enumerate(circuit.parameters)}
-    bound = values[..., [columns[parameter] for parameter in small.parameters]]
-    data = sampler.run([(small, bound)], shots=shots).result()[0].data
+    coupled = sorted({q for _, qubits in located(circuit) if len(qubits) > 1 for q in qubits})
     read = measured_qubits(circuit)
-    return {
-        register.name: _noise_of(device).misread(
-            data[register.name].to_bool_array(order="little"),
-            [read[circuit.find_bit(bit).index] for bit in register],
-            rng,
-        )
-        for register in circuit.cregs
-    }
+    shape = (*values.shape[:-1], shots, circuit.num_clbits)
+    if len(coupled) > SIMULATED_QUBITS:
+        bits = rng.integers(2, size=shape, dtype=bool)
+    else:
+        # An estimator measures the whole device, but most of its qubits are never entangled.
+        alone = sorted(set(read) - set(coupled))
+        bits = np.zeros(shape, bool)
+        for qubits, method in ((coupled, "statevector"), (alone, "matrix_product_state")):
+            if set(qubits) & set(read):
+                bound = dict(zip(circuit.parameters, np.moveaxis(values, -1, 0), strict=True))
+                bits |= _ideal(on_qubits(circuit, qubits), bound, shots, method, rng)
+        bits = _noise_of(device).misread(bits, read, rng)
+    return {r.name: bits[..., [circuit.find_bit(bit).index for bit in r]] for r in circuit.cregs}
+
+
+def _ideal(
+    circuit: QuantumCircuit, values: dict, shots: int, method: str, rng: np.random.Generator
+) -> np.ndarray:
+    """Return all classical bits of a noiseless run; those that it does not measure are 0."""
+    options = {"backend_options": {"method": method}}
+    sampler = SamplerV2(seed=int(rng.integers(2**62)), options=options)
+    columns = [values[parameter] for parameter in circuit.parameters]
+    bound = np.stack(columns, -1) if columns else None
+    data = sampler.run([(circuit, bound)], shots=shots).result()[0].data
+    return np.concatenate([data[r.name].to_bool_array(order="little") for r in circuit.cregs], -1)
