@@ -171,3 +171,28 @@ def test_cost_grows_with_weight_and_size():
         return depth_one.cost(program, qg.basis("M1", n, weight))[0]
 
     assert seconds(50, 2) < seconds(50, 4) < seconds(100, 4) < seconds(100, 6)
+
+
+@pytest.mark.parametrize(("name", "density"), [("qaoa", 0.12), ("extended", 0.04), ("skolik", 0.1)])
+def test_parity_beyond_the_largest_walked_weight(name, density):
+    enc, graph = ENCODINGS[name], oracles.random_graph(16, 2, density=density)
+    ring = np.roll(np.eye(16), 1, axis=1) * (name != "extended")
+    graph = qg.Graph(graph.adjacency + ring, features=dict(graph.features))
+    params = np.array([0.5, 0.2, 0.4, 0.9])[: enc.num_params]
+    texts = ["Z^16", "Z^2", "x[i,j] Z[i] Z[j] Z^14", "Z^17"]
+    state = np.abs(oracles.state(enc, graph, params)) ** 2
+    parity = state @ (-1.0) ** np.bitwise_count(np.arange(2**16))
+    assert abs(parity) > 1e-12
+    values = depth_one.values(enc.program(graph), params, [qg.Orbit(text) for text in texts])
+    assert values[0] == pytest.approx(parity, rel=1e-9, abs=1e-15)
+    check_gradient(enc, graph, params, texts)
+    program, orbits = enc.program(graph), [qg.Orbit("Z^16")]
+    moved = [depth_one.values(program, params * (1 + h), orbits)[0] for h in (1e-6, -1e-6)]
+    slope = depth_one.vjp(program, params, orbits, [np.ones(())]) @ params
+    assert slope == pytest.approx((moved[0] - moved[1]) / 2e-6, rel=1e-6)
+
+
+def test_parity_of_a_tangled_graph_is_declined():
+    orbits = [qg.Orbit("Z^200")]
+    assert depth_one.cost(qg.qaoa(1).program(nx.random_regular_graph(5, 200, 0)), orbits) is None
+    assert depth_one.cost(qg.qaoa(1).program(nx.ladder_graph(100)), orbits)[0] < 1

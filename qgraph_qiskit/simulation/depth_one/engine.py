@@ -5,11 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from qgraph_qiskit.encoding import Program
-from qgraph_qiskit.simulation.depth_one import enumeration
+from qgraph_qiskit.simulation.counting import count_assignments
+from qgraph_qiskit.simulation.depth_one import enumeration, parity
+from qgraph_qiskit.simulation.depth_one.arrays import MAX_WEIGHT
 from qgraph_qiskit.simulation.depth_one.axes import measured_axes, turn_gradients
-from qgraph_qiskit.simulation.depth_one.circuit import circuit_of, recognise
-from qgraph_qiskit.simulation.depth_one.readout import readout_of, request
-from qgraph_qiskit.simulation.depth_one.terms import MAX_WEIGHT
+from qgraph_qiskit.simulation.depth_one.circuit import Shape, circuit_of, recognise
+from qgraph_qiskit.simulation.depth_one.readout import Request, readout_of, request
 from qgraph_qiskit.symmetry import Orbit
 
 _SETUP_SECONDS = 1.5e-4
@@ -18,24 +19,31 @@ _SETUP_SECONDS = 1.5e-4
 def cost(program: Program, orbits: Sequence[Orbit]) -> tuple[float, int] | None:
     """Estimate seconds and bytes, or return None where the closed form does not apply."""
     n = program.num_qubits
-    if any(not o.is_diagonal or (o.weight > MAX_WEIGHT and o.placements(n)) for o in orbits):
+    if any(not o.is_diagonal or (MAX_WEIGHT < o.weight < n) for o in orbits):
         return None
     if (shape := recognise(program)) is None:
         return None
     wanted = request(tuple(orbits), n, shape.symmetric)
     if (n + 1) ** wanted.order >= 2**63:
         return None
+    seconds, size = _walk_cost(program, shape, wanted)
+    if wanted.weights == wanted.walked:
+        return seconds, size
+    order = parity.order_of(circuit_of(program))
+    return None if order is None else (seconds + order.seconds, size + order.size)
+
+
+def _walk_cost(program: Program, shape: Shape, wanted: Request) -> tuple[float, int]:
+    n, top = program.num_qubits, wanted.walked[-1]
     ends = [block.qubits.ravel() for _, block in shape.couplings]
     degrees = np.minimum(np.bincount(np.concatenate([np.empty(0, np.intp), *ends]), None, n), n)
     near = min(int(degrees @ (degrees - 1)), n * n)
     size = enumeration.Size(n, degrees.sum() / n, near / n, shape.symmetric)
-    rows = sum(
-        len(group.subsets) * max(n**group.orbit.order, int(degrees.sum()))
-        for group in wanted.groups
-    )
-    scratch = enumeration.walk_bytes(n, int(degrees.max()), wanted.weights[-1])
-    scratch += 8 * (wanted.weights[-1] + 1) * min(rows, n**wanted.order)
-    memory = enumeration.num_shares() * scratch + 8 * near + rows * (80 + 8 * len(wanted.weights))
+    rows = sum(len(g.subsets) * count_assignments(g.orbit, program.graph) for g in wanted.groups)
+    rows += sum(len(g.subsets) * n**g.orbit.order for g in wanted.groups) // 4
+    scratch = enumeration.walk_bytes(n, int(degrees.max()), top)
+    scratch += 8 * (top + 1) * min(rows, n**wanted.order)
+    memory = enumeration.num_shares() * scratch + 8 * near + rows * (80 + 32 * len(wanted.weights))
     return _SETUP_SECONDS + 2e-8 * rows + enumeration.walk_seconds(size, wanted), memory
 
 
@@ -45,10 +53,15 @@ def values(program: Program, params: np.ndarray, orbits: Sequence[Orbit]) -> lis
     wanted = request(tuple(orbits), program.num_qubits, circuit.symmetric)
     readout = readout_of(program.graph, wanted)
     couplings, turns = circuit.bind(params)
-    job = enumeration.problem(circuit, readout, couplings, measured_axes(turns)[0])
-    (table,) = enumeration.run(job, circuit, readout)
+    axes = measured_axes(turns)[0]
+    (table,) = enumeration.run(
+        enumeration.problem(circuit, readout, couplings, axes), circuit, readout
+    )
     table[0, 1] = 1.0
-    return readout.values(table)
+    marginals = [table[weight] for weight in wanted.walked]
+    if wanted.weights != wanted.walked:
+        marginals.append(np.full(readout.num_slots, parity.value(circuit, couplings, axes)))
+    return readout.values(marginals)
 
 
 def vjp(
@@ -59,8 +72,14 @@ def vjp(
     wanted = request(tuple(orbits), program.num_qubits, circuit.symmetric)
     readout = readout_of(program.graph, wanted)
     couplings, turns = circuit.bind(params)
-    axes = measured_axes(turns)
+    axes, pulls = measured_axes(turns), readout.pull(cotangents)
+    table = np.zeros((wanted.walked[-1] + 1, readout.num_slots))
+    table[wanted.walked] = pulls[: len(wanted.walked)]
     job = enumeration.problem(circuit, readout, couplings, axes[0])
-    d_couplings, d_sites = enumeration.run(job, circuit, readout, readout.pull(cotangents))
-    d_turns = turn_gradients(turns, axes, d_sites * (0.5, 0.5, 1.0))
-    return circuit.pull(params, d_couplings, d_turns)
+    d_couplings, d_sites = enumeration.run(job, circuit, readout, table)
+    d_axes = d_sites * (0.5, 0.5, 1.0)
+    if wanted.weights != wanted.walked:
+        slopes = parity.gradient(circuit, couplings, axes[0])
+        for total, slope in zip((d_couplings, d_axes), slopes, strict=True):
+            total += pulls[-1].sum() * slope
+    return circuit.pull(params, d_couplings, turn_gradients(turns, axes, d_axes))

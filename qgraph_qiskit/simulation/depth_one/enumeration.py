@@ -7,9 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from qgraph_qiskit import parallel
+from qgraph_qiskit.simulation.depth_one.arrays import FLOOR, Problem, Work
 from qgraph_qiskit.simulation.depth_one.circuit import Circuit
 from qgraph_qiskit.simulation.depth_one.readout import Readout, Request
-from qgraph_qiskit.simulation.depth_one.terms import FLOOR, Problem, Work, walk
+from qgraph_qiskit.simulation.depth_one.terms import walk
 from qgraph_qiskit.simulation.workers import spread
 
 # Up to this many nodes, the slot of a pair is read from a matrix instead of searched for.
@@ -30,7 +31,7 @@ class Size(NamedTuple):
 
 def walk_seconds(size: Size, wanted: Request) -> float:
     """Estimate the time of the walk on one core."""
-    n, top = size.num_nodes, wanted.weights[-1]
+    n, top = size.num_nodes, wanted.walked[-1]
     density = min(1.0, size.near / n) if size.symmetric else 1.0
     total = 0.0
     for flips in range(1, top + 1):
@@ -64,8 +65,8 @@ def problem(circuit: Circuit, readout: Readout, couplings: np.ndarray, axes: np.
     """Gather what the walk reads, from twice the couplings and the measured (n, 3) axes."""
     n, wanted = readout.num_nodes, readout.request
     floored = np.where(abs(axes) > FLOOR, axes, FLOOR)
-    weights = np.zeros(wanted.weights[-1] + 1, bool)
-    weights[wanted.weights] = True
+    weights = np.zeros(wanted.walked[-1] + 1, bool)
+    weights[wanted.walked] = True
     pair_slots = _NO_SLOTS
     if wanted.order == 2 and n <= _DENSE_NODES:
         pair_slots = np.zeros((n, n), np.int32)
@@ -99,7 +100,7 @@ def run(
     steps = min(math.comb(n + top, max(top - 1, 1)), 2**60) * _PAUSE_SECONDS / max(seconds, 1e-3)
 
     def part(first: int) -> list[np.ndarray]:
-        table = np.zeros(readout.table_shape) if cotangent is None else cotangent
+        table = np.zeros((top + 1, readout.num_slots)) if cotangent is None else cotangent
         work = _work(job, circuit.max_degree, table)
         work.resume[1] = first
         advance = functools.partial(walk, job, work, shares, int(min(steps + 1, 2**30)))

@@ -8,11 +8,12 @@ the nodes, then the larger sets that some orbit names.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 
 from qgraph_qiskit.graphs import Graph
+from qgraph_qiskit.simulation.depth_one.arrays import MAX_WEIGHT
 from qgraph_qiskit.simulation.memo import Memo
 from qgraph_qiskit.symmetry import Orbit
 from qgraph_qiskit.symmetry.classical import flat_entries
@@ -46,6 +47,11 @@ class Request:
     weights: list[int]
     order: int
     groups: list[_Group]
+
+    @cached_property
+    def walked(self) -> list[int]:
+        """The weights that are summed term by term. The only other one can be n, the parity."""
+        return [weight for weight in self.weights if weight <= MAX_WEIGHT]
 
 
 @lru_cache(maxsize=1024)
@@ -101,15 +107,15 @@ class Readout:
     bounds: list[int]
 
     @property
-    def table_shape(self) -> tuple[int, int]:
-        """The shape of the marginals."""
-        return self.request.weights[-1] + 1, 2 + self.num_nodes + len(self.subsets)
+    def num_slots(self) -> int:
+        """The number of marginals of each weight."""
+        return 2 + self.num_nodes + len(self.subsets)
 
-    def values(self, table: np.ndarray) -> list[np.ndarray]:
-        """Return each orbit's value."""
+    def values(self, table: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """Return each orbit's value, given the marginals of each of the request's weights."""
         sums = np.empty((len(self.request.weights), self.bounds[-1]))
-        for row, weight in zip(sums, self.request.weights, strict=True):
-            row[:] = np.bincount(self.rows, self.coefficients * table[weight][self.slots], len(row))
+        for row, marginals in zip(sums, table, strict=True):
+            row[:] = np.bincount(self.rows, self.coefficients * marginals[self.slots], len(row))
         values = {}
         for k, group in enumerate(self.request.groups):
             shape = (self.num_nodes,) * group.orbit.order
@@ -119,19 +125,15 @@ class Readout:
             values.update({member: block[row, ...] for row, member in enumerate(group.members)})
         return [values[k] for k in range(len(values))]
 
-    def pull(self, cotangents: Sequence[np.ndarray]) -> np.ndarray:
+    def pull(self, cotangents: Sequence[np.ndarray]) -> list[np.ndarray]:
         """Return the cotangent of the marginals, given one for each orbit."""
         sums = np.empty((len(self.request.weights), self.bounds[-1]))
         for k, group in enumerate(self.request.groups):
             block = np.array([cotangents[member] for member in group.members], dtype=float)
             part = group.mix.T @ block.reshape(len(block), -1)
             sums[:, self.bounds[k] : self.bounds[k + 1]] = part.reshape(len(sums), -1)
-        table = np.zeros(self.table_shape)
-        for row, weight in zip(sums, self.request.weights, strict=True):
-            table[weight] = np.bincount(
-                self.slots, self.coefficients * row[self.rows], len(table.T)
-            )
-        return table
+        shares = (self.coefficients * row[self.rows] for row in sums)
+        return [np.bincount(self.slots, share, self.num_slots) for share in shares]
 
 
 _READOUTS: Memo[Readout] = Memo(2**27, lambda r: 2000 + 32 * len(r.rows))

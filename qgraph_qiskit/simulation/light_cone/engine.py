@@ -1,6 +1,5 @@
 """Light cones as an engine: its cost, values and vector-Jacobian products."""
 
-import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -9,6 +8,7 @@ import numpy as np
 from qgraph_qiskit import parallel
 from qgraph_qiskit.encoding import Program, Rotation
 from qgraph_qiskit.simulation import statevector
+from qgraph_qiskit.simulation.counting import count_assignments
 from qgraph_qiskit.simulation.light_cone.cones import Cone
 from qgraph_qiskit.simulation.light_cone.plan import letter_cones, plan_of, split
 from qgraph_qiskit.simulation.light_cone.tracing import MAX_QUBITS
@@ -47,7 +47,9 @@ def cost(program: Program, orbits: Sequence[Orbit]) -> tuple[float, int] | None:
         return None
     if n <= _FEW_QUBITS:
         return (1 + sum(placements)) * n * (_CONE + _AMPLITUDE * layers * 2**n), _bytes(n)
-    counts = [_count(program, orbit) for orbit in orbits]
+    counts = [
+        k * count_assignments(o, program.graph) for o, k in zip(orbits, placements, strict=True)
+    ]
     if max(counts, default=0) > MAX_TERMS:
         return None
     singles = letter_cones(program, orbits)
@@ -65,19 +67,6 @@ def cost(program: Program, orbits: Sequence[Orbit]) -> tuple[float, int] | None:
     seconds = tally @ (_CONE + _AMPLITUDE * (layers + 2) * 2.0 ** np.arange(MAX_QUBITS + 1))
     listed = sum(count * (40 + 60 * o.weight) for o, count in zip(orbits, counts, strict=True))
     return _CONE + _STRING * sum(counts) + float(seconds), _bytes(largest) + listed
-
-
-def _count(program: Program, orbit: Orbit) -> int:
-    """Return at least the number of an orbit's strings, without listing them."""
-    n, named = program.num_qubits, len(set(orbit.input_indices))
-    if not (placements := orbit.placements(n)):
-        return 0
-    entries = (
-        len(program.graph.tensor(orbit.input, len(orbit.input_indices)).values)
-        if orbit.input
-        else 1
-    )
-    return entries * math.perm(n - named, orbit.num_indices - named) * placements
 
 
 def _bytes(num_qubits: int) -> int:
