@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 Orbits = Orbit | str | Iterable[Orbit | str]
 
-_MAX_COVARIANCE = 10_000
+_MAX_COVARIANCE = 5_000
 
 
 class Source(Protocol):

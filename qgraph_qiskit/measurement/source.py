@@ -6,9 +6,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from qgraph_qiskit.graphs import Graph
-from qgraph_qiskit.measurement.evaluators import FamilyEvaluator, SumEvaluator, orbit_evaluators
+from qgraph_qiskit.measurement.family_sums import FamilyEvaluator
 from qgraph_qiskit.measurement.krawtchouk import check_diagonal
 from qgraph_qiskit.measurement.moments import Families, Moments, family_layout
+from qgraph_qiskit.measurement.orbit_sums import SumEvaluator, orbit_evaluators
 from qgraph_qiskit.measurement.shots import Shots
 from qgraph_qiskit.measurement.statistics import Statistics
 from qgraph_qiskit.symmetry import Orbit

@@ -4,32 +4,30 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from qgraph_qiskit.graphs import Graph
 from qgraph_qiskit.measurement.bits import row_blocks
 from qgraph_qiskit.measurement.calibration import Calibration
-from qgraph_qiskit.measurement.evaluators import (
-    Evaluator,
-    FamilyEvaluator,
-    OrbitEvaluator,
-    SumEvaluator,
-)
-from qgraph_qiskit.measurement.kernels import count_weights
+from qgraph_qiskit.measurement.family_sums import FamilyEvaluator
+from qgraph_qiskit.measurement.orbit_sums import OrbitEvaluator, Slopes, SumEvaluator
 from qgraph_qiskit.measurement.shots import Shots
 from qgraph_qiskit.measurement.tails import Columns, unseen_shots
+from qgraph_qiskit.measurement.tally import count_weights
 from qgraph_qiskit.parallel import threads
 
 Item = TypeVar("Item")
+# Each is a flat vector of observables, which takes about `work` steps a shot.
+Evaluator = FamilyEvaluator | OrbitEvaluator | SumEvaluator
 
 # Runs of neighbouring blocks are independent too, and this many fix an error to within 7%.
 _MAX_BLOCKS = 128
 # Roughly the number of elementary steps that make a task worth a thread.
 _TASK_WORK = 2**23
 _MIN_TASK_SHOTS = 2048
-_MIN_SLOPE_SHOTS = 256
+_MIN_SLOPE_SHOTS = 512
 
 
 class Piece(NamedTuple):
@@ -52,6 +50,7 @@ class Statistics:
         self._gain = (
             float(np.sqrt(np.mean(np.square([*self._spins.values()])))) if self._spins else 1.0
         )
+        self._measured = [rates for rates in self._spins if rates and rates.shots]
         stops = list(itertools.accumulate(shots.blocks or [shots.num_shots]))
         step = -(-len(stops) // _MAX_BLOCKS)
         self._block_stops = [*stops[step - 1 : -1 : step], stops[-1]]
@@ -103,8 +102,9 @@ class Statistics:
         variances = np.maximum(sums[1] - sums[0] * means, 0) / max(total * (total - 1), 1)
         if len(self._block_stops) > 1:
             variances += self._block_excess(scatter.variance(means), variances)
-        for shift in self._calibration_shifts(evaluator):
-            variances += shift**2
+        for calibration in self._measured:
+            for positions, shifts in self._calibration_shifts(evaluator, calibration):
+                variances[positions] += np.einsum("rv,rv->v", shifts, shifts)
         return means, variances
 
     def _unseen_variance(self, columns: Columns, means: np.ndarray) -> np.ndarray:
@@ -126,16 +126,10 @@ class Statistics:
         result /= max(total * (total - 1), 1)
         if len(blocks) > 1:
             blocks /= np.sqrt(total * (total - np.diff([0, *self._block_stops])))[:, None]
-            between = (blocks**2).sum(axis=0)
-            excess = self._block_excess(between, result.diagonal())
-            blocks *= np.sqrt(excess / np.where(between > 0, between, 1))
-            result += blocks.T @ blocks
-        shifts = [
-            np.hstack(parts)
-            for parts in zip(*map(self._calibration_shifts, evaluators), strict=True)
-        ]
-        if shifts:
-            result += np.transpose(shifts) @ np.array(shifts)
+            result += self._excess_covariance(blocks.T @ blocks, result)
+        for calibration in self._measured:
+            shifts = np.hstack([self._all_shifts(e, calibration) for e in evaluators])
+            result += shifts.T @ shifts
         np.fill_diagonal(result, variances)
         return result * np.outer(variances > 0, variances > 0)
 
@@ -157,47 +151,44 @@ class Statistics:
             yield sum(sizes), sum(itertools.islice(results, len(sizes) - 1), next(results))
 
     def _block_excess(self, between: np.ndarray, within: np.ndarray) -> np.ndarray:
-        """Return what the blocks scatter beyond shot noise, widened by Student's t if they are few."""
+        """Return the blocks' scatter beyond shot noise, widened by Student's t for few blocks."""
         from scipy.special import ndtr, stdtrit
 
         widening = stdtrit(len(self._block_stops) - 1, ndtr(2)) / 2
         return np.maximum(between - within, 0) * widening**2
 
-    def _calibration_shifts(self, evaluator: Evaluator) -> Iterator[np.ndarray]:
-        """Yield how far the means move when one measured rate moves by its standard error."""
-        for calibration, spins in self._spins.items():
-            if calibration is None or calibration.shots is None:
-                continue
-            parts = [piece.packed for piece in self._pieces if piece.calibration == calibration]
-            count = sum(map(len, parts))
-            # Noise in a slope only adds to the error. At this many shots it adds about 1%.
-            wanted = max(_MIN_SLOPE_SHOTS, 32 * count // min(calibration.shots))
-            rows = np.concatenate([part[:: max(1, count // wanted)] for part in parts])
-            scales = calibration.stderr / calibration.contrast * count / self._shots.num_shots
-            for node, slopes in enumerate(_slopes(evaluator, rows, spins)):
-                yield scales[0, node] * (spins[node] + 1) @ slopes
-                yield scales[1, node] * (spins[node] - 1) @ slopes
+    def _excess_covariance(self, between: np.ndarray, within: np.ndarray) -> np.ndarray:
+        """Return a positive matrix with `_block_excess` on its diagonal."""
+        scale = np.sqrt(between.diagonal() + within.diagonal())
+        scale[scale == 0] = 1
+        amounts, directions = np.linalg.eigh((between - within) / scale / scale[:, None])
+        factors = directions[:, amounts > 0] * np.sqrt(amounts[amounts > 0])
+        lengths = (factors**2).sum(axis=1)
+        excess = self._block_excess(between.diagonal(), within.diagonal())
+        factors *= np.sqrt(excess / np.where(lengths > 0, lengths, 1))[:, None]
+        return factors @ factors.T
 
+    def _all_shifts(self, evaluator: OrbitEvaluator, calibration: Calibration) -> np.ndarray:
+        result = np.zeros((2 * calibration.num_nodes, len(evaluator.columns.orbit)))
+        for positions, shifts in self._calibration_shifts(evaluator, calibration):
+            result[:, positions] = shifts
+        return result
 
-def _slopes(evaluator: Evaluator, rows: np.ndarray, spins: np.ndarray) -> Iterator[np.ndarray]:
-    """Yield, node by node, the means' derivatives by its two corrected spins; shape (2, values)."""
-
-    def sums(chosen: np.ndarray, levels: np.ndarray) -> np.ndarray:
-        chosen.flags.writeable = False
-        return evaluator.sums(chosen, levels)[0]
-
-    total = sums(rows, spins)
-
-    def slope(node: int) -> np.ndarray:
-        # Every value is linear in each spin, so a difference is the exact derivative.
-        flipped = spins.copy()
-        flipped[node] *= -1
-        ones = rows[:, node // 8] >> node % 8 & 1 == 1
-        part = sums(rows[ones], spins)
-        changes = [total - part - sums(rows[~ones], flipped), part - sums(rows[ones], flipped)]
-        return np.array(changes) / (2 * len(rows) * spins[node, :, None])
-
-    return _in_threads(slope, range(len(spins)), len(spins) * len(rows) * evaluator.work)
+    def _calibration_shifts(self, evaluator: Any, calibration: Calibration) -> Iterator[Slopes]:
+        """Yield positions, and how far those means move with each rate's error (2n, positions)."""
+        parts = [piece.packed for piece in self._pieces if piece.calibration == calibration]
+        count, spins = sum(map(len, parts)), self._spins[calibration]
+        # Noise in a slope only adds to the error: about 2% at most with this many shots.
+        wanted = 4 * max(evaluator.weight, 8) * count // min(calibration.shots or [count])
+        rows = np.concatenate([p[:: max(1, count // max(wanted, _MIN_SLOPE_SHOTS))] for p in parts])
+        rows.flags.writeable = False
+        # The derivatives of a corrected spin y by P(1|0) and P(0|1) are (y + 1) / a and (y - 1) / a.
+        chain = (spins[:, None] + [[1], [-1]]) * (calibration.stderr / calibration.contrast).T[
+            ..., None
+        ]
+        chain *= count / (self._shots.num_shots * len(rows))
+        for positions, slopes in evaluator.slopes(rows, spins):
+            yield positions, (chain @ slopes).reshape(spins.size, -1)
 
 
 class _BlockScatter:
