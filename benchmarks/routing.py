@@ -166,10 +166,11 @@ def table(device: str, bound: bool, seeds: tuple[int, ...]) -> Iterator[str]:
         fidelities = [f"{np.exp(-figures.loss):.2g}" for figures in (mine, theirs)]
         yield f"| {' | '.join([name, str(layers), *sizes, *fidelities])} |"
         ratios.append(np.divide(mine, theirs))
-    means, worst = np.exp(np.log(ratios).mean(axis=0)), np.max(ratios, axis=0)
     yield ""
-    for figure, mean, most in zip(Figures._fields, means, worst, strict=True):
-        yield f"{figure}, ours over the preset's: geometric mean {mean:.2f}, at most {most:.2f}"
+    for figure, column in zip(Figures._fields, np.transpose(ratios), strict=True):
+        # A preset circuit that uses a dead coupler has infinite loss, and no mean is left.
+        mean = f", geometric mean {np.exp(np.log(column).mean()):.2f}" if column.all() else ""
+        yield f"{figure}, ours over the preset's: at most {column.max():.2f}{mean}"
 
 
 if __name__ == "__main__":

@@ -64,6 +64,12 @@ def pick(state: np.uint64, field: int, count: int) -> int:
 
 
 @njit(inline="always")
+def allowance(state: np.uint64, temperature: float) -> float:
+    """Return the greatest rise in price that Metropolis' rule accepts, from the last field."""
+    return -temperature * np.log((pick(state, 3, 65536) + 0.5) / 65536)
+
+
+@njit(inline="always")
 def _edge_price(path: np.ndarray, meet: np.ndarray, a: int, b: int) -> float:
     """Return the cheapest meeting of two nodes; free where they swap with each other."""
     best = meet[path[a, 0], path[b, 0]]
@@ -72,11 +78,6 @@ def _edge_price(path: np.ndarray, meet: np.ndarray, a: int, b: int) -> float:
         best = min(best, meet[path[a, t], path[b, t]])
         crossed |= path[a, t] == path[b, t - 1]
     return 0.0 if crossed else best
-
-
-@njit(inline="always")
-def _travel(path: np.ndarray, hop: np.ndarray, token: int, t: int) -> float:
-    return hop[path[token, t - 1], path[token, t]]
 
 
 @njit(inline="always")
@@ -92,6 +93,65 @@ def _can_cut(path: np.ndarray, meet: np.ndarray, a: int, b: int, t: int) -> bool
 def _exchange(path: np.ndarray, a: int, b: int, start: int, stop: int) -> None:
     for t in range(start, stop):
         path[a, t], path[b, t] = path[b, t], path[a, t]
+
+
+@njit(inline="always")
+def _interval(state: np.uint64, kind: int, t: int, times: int) -> tuple[int, int]:
+    """Choose the times of an exchange: all, from t on, up to t, or a few."""
+    if kind < 6:
+        return 0, times
+    if kind < 13:
+        return t, times
+    if kind < 20:
+        return 0, t + 1
+    return t, min(times, t + 1 + pick(state, 1, 2) * pick(state, 2, 4))
+
+
+@njit(inline="always")
+def _toll(path: np.ndarray, hop: np.ndarray, a: int, b: int, cut: int) -> float:
+    """Return the price of the swap that a cut adds, or minus that of the one it removes."""
+    last = path.shape[1] - 1
+    t = min(cut, last)
+    sign = 1.0 if path[a, t] == path[a, max(t - 1, 0)] else -1.0
+    return sign * (0 < cut <= last) * hop[path[a, t], path[b, t]]
+
+
+@njit(inline="always")
+def _fare(
+    path: np.ndarray,
+    hop: np.ndarray,
+    end: np.ndarray,
+    token: int,
+    start: int,
+    stop: int,
+    share: float,
+) -> float:
+    """Return how much more a node than a blank pays for this part of a token's path."""
+    fare = (start == 0) * end[path[token, 0]] + (stop == path.shape[1]) * end[path[token, stop - 1]]
+    for t in range(start + 1, stop):
+        fare += share * hop[path[token, t - 1], path[token, t]]
+    return fare
+
+
+@njit(inline="always")
+def _reweigh(
+    path: np.ndarray,
+    pairs: np.ndarray,
+    prices: Prices,
+    weight: np.ndarray,
+    least: float,
+    growth: float,
+) -> np.ndarray:
+    """Raise the weights of unserved edges, relax the others, and return what each edge pays."""
+    paid = np.empty(len(pairs))
+    for edge in range(len(pairs)):
+        paid[edge] = _edge_price(path, prices.meet, pairs[edge, 0], pairs[edge, 1])
+        if paid[edge] >= APART:
+            weight[edge] += growth
+            paid[edge] = prices.usual_meet + weight[edge] * (paid[edge] - APART)
+        else:
+            weight[edge] = max(least, weight[edge] - growth / 5)
+    return paid
 
 
 @njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
@@ -112,62 +172,34 @@ def anneal(
     """
     meet, hop, end, (node_share, blank_share), usual, neighbours, degree = prices
     pairs, first, other, number, num_nodes = edges
-    num_sites, times = path.shape
-    holder = np.empty((times, num_sites), np.int64)
-    for token in range(num_sites):
-        for t in range(times):
-            holder[t, path[token, t]] = token
-    weight = np.full(len(pairs), urgency)
-    paid = np.empty(len(pairs))
-    trial = np.empty(len(pairs))
+    times = path.shape[1]
+    holder = np.empty((times, len(path)), np.int64)
+    for token, t in np.ndindex(path.shape):
+        holder[t, path[token, t]] = token
+    weight, trial = np.full(len(pairs), urgency), np.empty(len(pairs))
     for temperature in temperatures:
-        for edge in range(len(pairs)):
-            price = _edge_price(path, meet, pairs[edge, 0], pairs[edge, 1])
-            if price >= APART:
-                weight[edge] += growth
-                price = usual + weight[edge] * (price - APART)
-            else:
-                weight[edge] = max(urgency, weight[edge] - growth / 5)
-            paid[edge] = price
+        paid = _reweigh(path, pairs, prices, weight, urgency, growth)
         for _ in range(moves):
             state = advance(state)
-            t = pick(state, 0, times)
-            a = pick(state, 1, num_nodes)
-            kind = pick(state, 2, 32)
+            t, a, kind = pick(state, 0, times), pick(state, 1, num_nodes), pick(state, 2, 32)
+            # A node mostly trades with a neighbour, and sometimes jumps next to a partner.
             anchor = a
             if kind < 4 and first[a + 1] > first[a]:
                 anchor = other[first[a] + pick(state, 3, first[a + 1] - first[a])]
-            state = advance(state)
-            site = path[anchor, t]
+            state, site = advance(state), path[anchor, t]
             b = holder[t, neighbours[site, pick(state, 0, degree[site])]]
-            if kind < 6:
-                start, stop = 0, times
-            elif kind < 13:
-                start, stop = t, times
-            elif kind < 20:
-                start, stop = 0, t + 1
-            else:
-                start, stop = t, min(times, t + 1 + pick(state, 1, 2) * pick(state, 2, 4))
+            start, stop = _interval(state, kind, t, times)
             if a == b or not (
                 _can_cut(path, meet, a, b, start) and _can_cut(path, meet, a, b, stop)
             ):
                 continue
-
-            # The change may be this large and still be accepted.
-            slack = -temperature * np.log((pick(state, 3, 65536) + 0.5) / 65536)
+            # The move stands if the edges' new prices fit into the slack.
             share = node_share if b < num_nodes else blank_share
-            for cut in (start, stop):
-                if 0 < cut < times:
-                    toll = (node_share + share) * hop[path[a, cut], path[b, cut]]
-                    slack += toll if path[a, cut] != path[a, cut - 1] else -toll
+            tolls = _toll(path, hop, a, b, start) + _toll(path, hop, a, b, stop)
+            slack = allowance(state, temperature) - (node_share + share) * tolls
             if b >= num_nodes:
-                for t in range(start + 1, stop):
-                    detour = _travel(path, hop, b, t) - _travel(path, hop, a, t)
-                    slack -= (node_share - share) * detour
-                if start == 0:
-                    slack -= end[path[b, 0]] - end[path[a, 0]]
-                if stop == times:
-                    slack -= end[path[b, times - 1]] - end[path[a, times - 1]]
+                slack += _fare(path, hop, end, a, start, stop, node_share - share)
+                slack -= _fare(path, hop, end, b, start, stop, node_share - share)
             for token in (a, b):
                 for k in range(first[token], first[token + 1]):
                     if token == a or other[k] != a:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from numba import njit
 
-from qgraph_qiskit.hardware.annealing import advance, pick
+from qgraph_qiskit.hardware.annealing import advance, allowance, pick
 from qgraph_qiskit.hardware.device import Lattice
 from qgraph_qiskit.hardware.network import CNOT, PHASE, SWAP, ZZ, ZZ_SWAP, Network
 
@@ -174,7 +174,7 @@ def _reorder(
         gates[k, 1], gates[k, 2] = meetings[edge, 0, t], meetings[edge, 1, t]
         k = _resort(gates, keys, k)
         trial = _play(gates, ends, link, meet, layers, fresh, work)
-        if trial - current < -temperature * np.log((pick(state, 3, 65536) + 0.5) / 65536):
+        if trial - current < allowance(state, temperature):
             current = trial
         else:
             keys[k], gates[k, 1], gates[k, 2] = before
