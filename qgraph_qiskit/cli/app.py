@@ -55,22 +55,20 @@ def _reporting(command: Callable[..., None]) -> Callable[..., None]:
                 command(**arguments)
         except (typer.Exit, BrokenPipeError):
             raise
-        except (Exception, KeyboardInterrupt) as error:
+        except Exception as error:
             if os.environ.get("QGRAPH_TRACEBACK"):
                 raise
             _tell("\n".join([_message(error), *getattr(error, "__notes__", ())]))
-            raise typer.Exit(130 if isinstance(error, KeyboardInterrupt) else 1) from None
+            raise typer.Exit(1) from None
 
     return guarded
 
 
 def _message(error: BaseException) -> str:
-    if isinstance(error, KeyboardInterrupt):
-        return f"Interrupted. {error}".strip()
     if isinstance(error, OSError) and error.filename:
         return f"Error: {error.filename}: {error.strerror}."
-    expected = isinstance(error, ValueError | TypeError | OSError | RuntimeError | MemoryError)
-    return f"Error: {error}" if expected and str(error) else f"Error: {error!r}"
+    wordless = isinstance(error, KeyError) or not str(error)
+    return f"Error: {error!r}" if wordless else f"Error: {error}"
 
 
 def _tell(message: str) -> None:

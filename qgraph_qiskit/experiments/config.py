@@ -1,7 +1,7 @@
 """The base of every config, and the tables that experiments share."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -13,6 +13,7 @@ from pydantic import (
     NonNegativeFloat,
     NonNegativeInt,
     PositiveInt,
+    field_validator,
     model_validator,
 )
 
@@ -30,8 +31,20 @@ class Section(BaseModel):
     """A table of a config. It is immutable, and an unknown key is an error."""
 
     model_config = ConfigDict(
-        extra="forbid", frozen=True, allow_inf_nan=False, str_strip_whitespace=True
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+        str_strip_whitespace=True,
+        coerce_numbers_to_str=True,
     )
+
+    @field_validator("*", mode="wrap")
+    @classmethod
+    def _keep_booleans_apart(cls, value: Any, convert: Callable[[Any], Any]) -> Any:
+        result = convert(value)
+        if isinstance(value, bool) and type(result) in (int, float):
+            raise ValueError(f"It must be a number, got {str(value).lower()}.")
+        return result
 
 
 class Experiment(Section):
@@ -74,6 +87,8 @@ class DataConfig(Section):
         if self.path is None:
             from qgraph_qiskit.graphs.families import real_graphs
 
+            if given := [name for name, value in options.items() if value is not None]:
+                raise ValueError(f"{given[0]} says how to read a file, but there is no path.")
             graphs, most = iter(real_graphs()), self.max_nodes or _EXAMPLE_NODES
         else:
             graphs, most = stream_graphs(str(self.path), **options), self.max_nodes or 0

@@ -11,7 +11,7 @@ from qgraph_qiskit.export import Report, format_table, printable
 from qgraph_qiskit.measurement import Estimates
 from qgraph_qiskit.symmetry import Orbit
 
-_HEADLINES = tuple(map(Orbit, ["Z^2", "Z^4", "x[i,j] Z[i] Z[j]", "Z[i] Z -> i", "Z^2 -> i"]))
+_HEADLINES = tuple(map(Orbit, ["Z^2", "Z^4", "x[i,j] Z[i] Z[j]", "Z[i] Z -> i", "Z[i] Z^3 -> i"]))
 _SHOWN_COLUMNS = 4
 _SHOWN_GRAPHS = 10
 _SHOWN_NODES = 20

@@ -1,6 +1,7 @@
 """The M1-M3 observables of every graph of a file, from shots or exactly."""
 
 import itertools
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from functools import partial
@@ -99,13 +100,15 @@ def _checked_ahead(config: Config, graphs: Iterator[Numbered]) -> Iterator[Numbe
     path = config.data.path
     if len(start) == _BATCH and path and (path.is_file() or path.is_dir()):
         everything = _with_features(config.data.numbered(), config.orbits())
-    _, largest = max(everything, key=lambda item: item[1].num_nodes)
+    position, largest = max(everything, key=lambda item: item[1].num_nodes)
     try:
         if config.sampling.exact:
             _check_exact(config, largest)
         else:
             _plan(config, [largest])
     except (ValueError, MemoryError) as error:
+        # The graph was checked alone, so the message gives it the position 0.
+        error.args = (re.sub(r"(?i)\b(graph) 0\b", rf"\1 {position}", str(error), count=1),)
         error.add_note("To skip large graphs, set --max-nodes (data.max_nodes in a config).")
         raise
     return itertools.chain(start, graphs)

@@ -43,6 +43,7 @@ def _kind(table: Table, options: Options) -> str:
         return "gset"
     last, ends = table.rows[-1], [cell for row in table.rows[:100] for cell in row[:2]]
     wide = len(last) > 4 and all(holds_numbers([cell or "0"]) for cell in last[1:])
+    wide |= len(last) > 3 and not table.rows[0][0] and last[0] in table.rows[0]
     fractional = all(map(is_number, ends)) and isinstance(node_labels(ends)[0], str)
     if wide or (fractional and any("." in cell for cell in ends)):
         raise ValueError(f"{misfit(table)} For an edge list, set the option format to 'edges'.")
@@ -64,13 +65,16 @@ def _is_matrix(square: Square, table: Table, options: Options) -> bool:
         return False
     hollow, symmetric = not values.diagonal().any(), (values == values.T).all()
     ends = values[:, :2]
-    if len(rows) == 1 or (hollow and symmetric) or (ends % 1).any() or (ends < 0).any():
-        return len(rows) > 1 or len(table.rows[0]) == 1
-    if len(table.rows[0]) > len(rows):
+    counted = square.nodes is not None and isinstance(square.nodes[0], int)
+    if len(rows) == 1:
+        return len(table.rows[0]) == 1
+    if (ends % 1).any() or (ends < 0).any() or len(table.rows[0]) > len(rows):
+        return True
+    if hollow and symmetric and not (counted and len(rows) == 2):
         return True
     plain = (ends[:, 0] != ends[:, 1]).all() and values[:, 2:].all()
-    counted = square.nodes is not None and isinstance(square.nodes[0], int)
-    if not hollow and (counted or (plain and len(np.unique(ends, axis=0)) == len(ends))):
+    matrix_like = hollow or (symmetric and len(rows) == 3)
+    if plain and not matrix_like and len(np.unique(ends, axis=0)) == len(ends):
         return False
     raise ValueError(
         f"These {table.shape} may be an adjacency matrix or an edge list. "

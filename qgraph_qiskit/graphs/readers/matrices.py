@@ -40,7 +40,10 @@ def as_square(table: Table, header: bool | None) -> Square | None:
         if square := _named_twice(table, side, header):
             return square
     if len(rows) == width + 1 and header is not False and len(set(rows[0])) == width:
-        return Square(table.after(1), node_labels(rows[0]))
+        names = node_labels(rows[0])
+        counted = names in (list(range(width)), list(range(1, width + 1)))
+        if header or counted or not any(map(is_number, rows[0])):
+            return Square(table.after(1), names)
     if width == len(rows) + 1 and not holds_numbers([row[0] for row in rows]):
         body = replace(table, rows=[row[1:] for row in rows])
         return Square(body, node_labels([row[0] for row in rows]))
@@ -52,7 +55,9 @@ def _named_twice(table: Table, side: int, header: bool | None) -> Square | None:
     above, body = table.rows[0], table.after(1)
     width = max(map(len, body.rows))
     # R and DataFrame.to_string leave out the corner cell.
-    if side == 0 and len(above) == len(body.rows):
+    if side == 0 and len(above) == len(body.rows) == width - 1:
+        if width <= 3 and is_number(above[0]) and not header:
+            return None
         above = ["", *above]
     above = above + [""] * (width - len(above))
     rows = [row + [""] * (len(above) - len(row)) for row in body.rows]
@@ -65,8 +70,11 @@ def _named_twice(table: Table, side: int, header: bool | None) -> Square | None:
     ):
         return None
     body = replace(body, rows=[[row[k] for k in columns] for row in rows])
+    cells = [cell or "0" for row in body.rows for cell in row]
+    if not holds_numbers(cells) or (len(names) == 1 and above[side]):
+        return None
     numeric = all(map(is_number, names))
-    if numeric and not header and not _numbers_are_names(names, above[side], body):
+    if numeric and (side or not (header or _numbers_are_names(names, above[side], body))):
         return None
     return Square(body, node_labels(names), certain=True)
 
@@ -99,7 +107,7 @@ def _numbers_are_names(names: list[str], corner: str, body: Table) -> bool:
 def misfit(table: Table) -> str:
     """Say why a table is not a matrix."""
     rows = table.rows
-    above = {str(label).casefold() for label in node_labels(rows[0])}
+    above = {name.casefold() for name in rows[0]}
     named = [row[0].casefold() in above for row in rows[1:]]
     if any(named) and not all(named) and not is_number(rows[-1][0]):
         k = named.index(False) + 1

@@ -1,0 +1,105 @@
+import io
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from typer.testing import CliRunner
+
+import qgraph_qiskit as qg
+from qgraph_qiskit.cli import app
+from qgraph_qiskit.export import read_report
+
+CONFIG = Path(__file__).parents[2] / "configs" / "features.toml"
+EDGES = "source,target,km,price\n=1+1,<b>,2,5\n<b>,c,3,5\n"
+
+
+@pytest.fixture
+def qgraph(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("edges.csv").write_text(EDGES)
+    return lambda line, *more, **options: CliRunner().invoke(app, [*line.split(), *more], **options)
+
+
+def test_without_a_file_it_prints_real_graphs(qgraph):
+    result = qgraph("features --shots 200")
+    assert result.exit_code == 0, result.stderr
+    assert all(word in result.stdout for word in ("Florentine families", "Medici", "±"))
+    assert Path("qgraph_runs").is_dir()
+
+
+def test_options_reach_the_model_and_the_reader(qgraph):
+    result = qgraph(
+        "features edges.csv -o out.csv --weight km --directed --backend exact --nodes "
+        "--generator Z^2 --layers 1 --angles=-0.3,0.2,0.4 --max-weight 2 --no-normalize",
+        *("--generator", "x[i,j] Z[i]", "--generator", "X"),
+    )
+    assert result.exit_code == 0, result.stderr
+    enc, graph = qg.Encoding(["Z^2", "x[i,j] Z[i]", "X"]), [[0, 2, 0], [0, 0, 3], [0, 0, 0]]
+    expected = qg.exact(enc, graph, [-0.3, 0.2, 0.4], normalize=False)
+    assert pd.read_csv("out.csv")["x[i,j] Z[j]"][0] == pytest.approx(expected["x[i,j] Z[j]"])
+    nodes = pd.read_csv("out.nodes.csv")
+    assert nodes["node"].tolist() == ["'=1+1", "<b>", "c"]
+    assert nodes["Z[i] -> i"].tolist() == pytest.approx(expected["Z[i] -> i"].tolist())
+
+
+def test_a_pipe_in_and_out(qgraph):
+    result = qgraph("features - -o - --backend native --store false", input="Dhc\nD~{\n")
+    assert pd.read_csv(io.StringIO(result.stdout))["num_edges"].tolist() == [5, 10]
+    assert [path.name for path in Path().iterdir()] == ["edges.csv"]
+
+
+def test_run_takes_overrides_and_records_them(qgraph):
+    result = qgraph("run -o o.npz", str(CONFIG), "data.path=edges.csv", "data.weight=km", "seed=5")
+    assert result.exit_code == 0, result.stderr
+    report = read_report("o.npz")
+    assert report.settings["config"]["seed"] == 5
+    assert report.tables["nodes"]["node"].tolist() == ["=1+1", "<b>", "c"]
+
+
+def test_info(qgraph):
+    result = qgraph("info edges.csv --weight km")
+    assert result.stdout.splitlines()[1].split() == ["0", "edges", "3", "2", "False", "5"]
+    assert "Edge features: price" in result.stdout
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("features missing.g6 -o out.csv", "no file or folder missing.g6"),
+        ("features edges.csv -o out.csv", "option weight"),
+        ("features edges.csv -o edges.csv --weight km", "overwrite the input"),
+        ("features edges.csv -o edges.csv/out.csv --weight km", "not a writable folder"),
+        ("features -o out.xlsx", "output must end in"),
+        ("features -o out.csv --angles 0.1", "2 angles"),
+        ("features -o out.csv --angles 0.1,nan", "finite"),
+        ("features -o out.csv --shots 0", "shots"),
+        ("features -o out.csv --observable Z[", "Z["),
+        ("features -o out.csv --backend FakeNowhere", "FakeNowhere"),
+        ("features -o out.csv --backend FakeManila", "Florentine"),
+        ("features -o out.csv --weight km", "path"),
+        ("run missing.toml", "missing.toml"),
+        ("run edges.csv", "not valid TOML"),
+    ],
+)
+def test_a_failure_is_one_message_and_leaves_no_file(qgraph, line, message):
+    result = qgraph(line)
+    assert result.exit_code == 1
+    assert result.stderr.startswith("Error: ") and message in result.stderr
+    assert "Traceback" not in result.output
+    assert {path.name: path.read_text() for path in Path().iterdir()} == {"edges.csv": EDGES}
+
+
+def test_a_bad_line_late_in_a_pipe_leaves_no_file(qgraph):
+    result = qgraph("info - -o out.json", input="Dhc\n" * 20_000 + "Dh\n")
+    assert (result.exit_code, "Line 20001" in result.stderr) == (1, True)
+    assert not Path("out.json").exists()
+
+
+def test_help_loads_nothing_heavy():
+    command = [sys.executable, "-X", "importtime", "-m", "qgraph_qiskit", "--help"]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "features" in result.stdout
+    loaded = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
+    assert not loaded & {"numpy", "qiskit", "pydantic", "networkx"}
