@@ -278,7 +278,7 @@ class Model:
         return self._gather(readout.combine(values, params) for values, _ in results), pullback
 
     def extend(self, graphs: Any, params: ArrayLike | None = None) -> list[np.ndarray]:
-        """Return each adjacency with the outputs appended (section IV.3): (n, n, 1 + observables)."""
+        """Append the outputs to each adjacency (section IV.3): (n, n, 1 + observables)."""
         graphs = as_graphs(graphs)
         outputs = self(graphs, params)
         return [extend(g, self.split(output)) for g, output in zip(graphs, outputs, strict=True)]
