@@ -12,7 +12,20 @@ from qgraph_qiskit.parallel import threads
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_current = threading.local()
+
+class _Current(threading.local):
+    """While a thread works for `spread`, the list of exceptions that its threads share."""
+
+    stopped: list[BaseException] | None = None
+
+
+_current = _Current()
+
+
+def checkpoint() -> None:
+    """Raise if the `spread` that this thread works for has been stopped."""
+    if _current.stopped:
+        raise CancelledError
 
 
 def spread(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
@@ -21,11 +34,8 @@ def spread(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Re
     Calls from inside `function` stay on their thread. An exception, Ctrl-C included, stops the
     other threads at their next item, at any depth.
     """
-    outer = getattr(_current, "stopped", None)
-    if outer is not None:
-        return [_unless_stopped(outer, function, item) for item in items]
-    if len(items) < 2 or (count := threads()) < 2:
-        return [function(item) for item in items]
+    if len(items) < 2 or _current.stopped is not None or (count := threads()) < 2:
+        return [_unless_stopped(function, item) for item in items]
     results: list[Any] = [None] * len(items)
     pending = enumerate(items)
     stopped: list[BaseException] = []
@@ -34,7 +44,7 @@ def spread(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Re
         _current.stopped = stopped
         try:
             for position, item in pending:
-                results[position] = _unless_stopped(stopped, function, item)
+                results[position] = _unless_stopped(function, item)
         except BaseException as error:
             stopped.append(error)
         finally:
@@ -54,9 +64,8 @@ def spread(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Re
     return results
 
 
-def _unless_stopped(stopped: list, function: Callable[[Item], Result], item: Item) -> Result:
-    if stopped:
-        raise CancelledError
+def _unless_stopped(function: Callable[[Item], Result], item: Item) -> Result:
+    checkpoint()
     return function(item)
 
 

@@ -5,6 +5,7 @@ the indices name. So an orbit is a few such functions times low-weight strings.
 """
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from qgraph_qiskit.measurement import Moments, weight_kernel
 from qgraph_qiskit.symmetry import Orbit
 from qgraph_qiskit.symmetry.classical import flat_entries, output_shape
 
+from .contraction import contract, expand, lower_assignments
 from .reductions import add_correlations, add_diagonal, add_moments
 from .register import Register
 
@@ -27,14 +29,18 @@ class _Group(NamedTuple):
 
     Attributes:
         positions: Where they stand in the request.
-        subsets: Shape (subsets, indices): the sets of indices whose spins they read.
-        kernel: Shape (orbits, functions * subsets).
+        shape: That of each one's output.
+        strides: How far each index moves the flat output entry.
+        subsets: As bit masks, the sets of indices whose spins they read.
+        factors: Shape (orbits, functions, subsets).
     """
 
     orbit: Orbit
     positions: list[int]
+    shape: tuple[int, ...]
+    strides: np.ndarray
     subsets: np.ndarray
-    kernel: np.ndarray
+    factors: np.ndarray
 
 
 class DiagonalReadout:
@@ -42,49 +48,41 @@ class DiagonalReadout:
 
     def __init__(self, register: Register, graph: Graph, orbits: tuple[Orbit, ...]) -> None:
         self.register, self.size = register, len(orbits)
-        self.functions, self.groups = _factorise(register, orbits)
-        self.assignments, masks = [], []
-        for group in self.groups:
-            nodes, coefficients = group.orbit.assignments(graph)
-            entries = flat_entries(nodes[:, group.orbit.output_indices], graph.num_nodes)
-            norms = np.bincount(entries, abs(coefficients))
-            self.assignments.append((entries, coefficients / norms[entries]))
-            masks.append((group.subsets @ (1 << nodes.T)).ravel())
-        self.bounds = np.cumsum([0, *map(len, masks)])
-        self.masks, self.copies = np.concatenate(masks), None
+        self.functions, groups = _factorise(register, orbits)
+        self.parts, blocks, self.columns = [], [], 0
+        for group in groups:
+            # Copies, because Numba compiles again for read-only or strided arrays.
+            nodes, coefficients = (array.copy() for array in group.orbit.assignments(graph))
+            terms, masks = lower_assignments(
+                nodes, coefficients, group.strides, group.subsets, math.prod(group.shape)
+            )
+            self.parts.append((group, self.columns, terms))
+            self.columns += len(masks)
+            blocks.append(masks)
+        self.masks, self.copies = np.concatenate(blocks), None
         if len(self.masks) > _FEWEST_MERGED:
             self.masks, self.copies = np.unique(self.masks, return_inverse=True)
 
     def values(self, state: np.ndarray) -> list[np.ndarray]:
         """Return each orbit's value."""
         table = correlations(self.register, state, self.functions, self.masks)
-        table = table if self.copies is None else table[:, self.copies]
+        table = table if self.copies is None else table.take(self.copies, axis=1)
         result: list = [None] * self.size
-        for k, (orbit, positions, _, kernel) in enumerate(self.groups):
-            entries, weights = self.assignments[k]
-            block = table[:, self.bounds[k] : self.bounds[k + 1]]
-            terms = kernel @ block.reshape(kernel.shape[1], len(weights))
-            if orbit.order:
-                shape = output_shape(orbit.order, self.register.num_qubits)
-                size = self.register.num_qubits**orbit.order
-                values = [np.bincount(entries, row * weights, size) for row in terms]
-                values = np.array(values, dtype=float).reshape(-1, *shape)  # type: ignore[assignment]
-            else:
-                values = terms @ weights
-            for position, value in zip(positions, values, strict=True):
-                result[position] = value
+        for group, first, terms in self.parts:
+            values = np.zeros((len(group.positions), *group.shape))
+            contract(table, first, group.factors, terms, values.reshape(len(values), -1))
+            for k, position in enumerate(group.positions):
+                result[position] = values[k]
         return result
 
     def add_adjoint(
         self, states: tuple[np.ndarray, np.ndarray], cotangents: Sequence[np.ndarray]
     ) -> None:
         """Add to the second state the first times the sum of operators times cotangents."""
-        blocks = []
-        for group, (entries, weights) in zip(self.groups, self.assignments, strict=True):
+        table = np.zeros((len(self.functions), self.columns))
+        for group, first, terms in self.parts:
             rows = np.array([cotangents[position] for position in group.positions])
-            terms = rows.reshape(len(rows), -1)[:, entries] * weights
-            blocks.append((group.kernel.T @ terms).reshape(len(self.functions), -1))
-        table = np.concatenate(blocks, axis=1)
+            expand(table, first, group.factors, terms, rows.reshape(len(rows), -1))
         if self.copies is not None:
             table = np.array([np.bincount(self.copies, row) for row in table])
         probes = self.functions, self.masks
@@ -106,11 +104,11 @@ def correlations(
 def moments(register: Register, state: np.ndarray, graph: Graph) -> Moments:
     """Return the moments by Hamming weight that all of M1-M3 follow from."""
     n, arcs = graph.num_nodes, graph.tensor("x")
-    sources, targets = (1 << arcs.indices).T
-    ising = sources ^ targets, arcs.values * (sources != targets)
+    # Copies, because Numba compiles again for read-only or strided arrays.
+    ising = arcs.indices.copy(), arcs.values.copy()
     shape = register.width + 1, register.width + 2
     table = register.sum(add_moments, state, register.bits, ising, shape=shape)[: n + 1]
-    spins = table[:, -2:-1] - 2 * table[:, :n]
+    spins = table[:, :n]
     if register.folded:
         table, spins = table + table[::-1], spins - spins[::-1]
     return Moments(table[:, -2], spins, table[:, -1])
@@ -141,6 +139,7 @@ def _factorise(register: Register, orbits: tuple[Orbit, ...]) -> tuple[np.ndarra
     for positions in members.values():
         orbit, stack = orbits[positions[0]], np.array([kernels[k] for k in positions])
         used = np.flatnonzero(stack.any(axis=(0, 1)))
-        subsets = used[:, None] >> np.arange(orbit.num_indices) & 1
-        groups.append(_Group(orbit, positions, subsets, stack[..., used].reshape(len(stack), -1)))
+        shape = output_shape(orbit.order, n)
+        strides = flat_entries(np.eye(orbit.num_indices, dtype=int)[:, orbit.output_indices], n)
+        groups.append(_Group(orbit, positions, shape, strides, used, stack.take(used, axis=2)))
     return register.by_weight(functions), groups

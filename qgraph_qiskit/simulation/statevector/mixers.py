@@ -36,11 +36,9 @@ def mix(data: Any, qubits: int, first: int, tangents: Any, scale: float) -> None
         for block in range(0, vectors, size):
             near = advance(data, 16 * block)
             _mix_lanes(near, size, tangents, scale)
-            _mix_vectors(near, first, LANE_BITS, tangents)
-    else:
-        for k in range(vectors):
-            store(data, k, load(data, k) * scale)
-    _mix_vectors(data, qubits, first, tangents)
+            _mix_vectors(near, first, LANE_BITS, tangents, 1.0)
+        scale = 1.0
+    _mix_vectors(data, qubits, first, tangents, scale)
 
 
 @inline
@@ -54,7 +52,7 @@ def _mix_lanes(data: Any, vectors: int, tangents: Any, scale: float) -> None:
 
 
 @helper
-def _mix_vectors(data: Any, qubits: int, first: int, tangents: Any) -> None:
+def _mix_vectors(data: Any, qubits: int, first: int, tangents: Any, scale: float) -> None:
     """Rotate qubits above the lanes, three a pass."""
     vectors = 1 << (qubits - LANE_BITS)
     while first < qubits:
@@ -63,24 +61,24 @@ def _mix_vectors(data: Any, qubits: int, first: int, tangents: Any) -> None:
         if qubits - first == 1:
             for k in range(stride):
                 a, b = _turn(load(data, k), load(data, k + stride), t0)
-                store(data, k, a)
-                store(data, k + stride, b)
+                store(data, k, a * scale)
+                store(data, k + stride, b * scale)
             return
         t1 = _factor(tangents[first + 1])
         if qubits - first == 2:
             for k in range(stride):
-                _store_four(data, k, stride, _turn_four(data, k, stride, t0, t1))
+                _store_four(data, k, stride, _turn_four(data, k, stride, t0, t1, scale))
             return
         t2 = _factor(tangents[first + 2])
         for block in range(0, vectors, 8 * stride):
             for k in range(block, block + stride):
-                a, b, c, d = _turn_four(data, k, stride, t0, t1)
-                e, f, g, h = _turn_four(data, k + 4 * stride, stride, t0, t1)
+                a, b, c, d = _turn_four(data, k, stride, t0, t1, scale)
+                e, f, g, h = _turn_four(data, k + 4 * stride, stride, t0, t1, scale)
                 (a, e), (b, f) = _turn(a, e, t2), _turn(b, f, t2)
                 (c, g), (d, h) = _turn(c, g, t2), _turn(d, h, t2)
                 _store_four(data, k, stride, (a, b, c, d))
                 _store_four(data, k + 4 * stride, stride, (e, f, g, h))
-        first += 3
+        first, scale = first + 3, 1.0
 
 
 @inline
@@ -94,11 +92,11 @@ def _turn(a: Any, b: Any, factor: Any) -> Any:
 
 
 @inline
-def _turn_four(data: Any, k: int, stride: int, t0: Any, t1: Any) -> Any:
+def _turn_four(data: Any, k: int, stride: int, t0: Any, t1: Any, scale: float) -> Any:
     a, b = _turn(load(data, k), load(data, k + stride), t0)
     c, d = _turn(load(data, k + 2 * stride), load(data, k + 3 * stride), t0)
     (a, c), (b, d) = _turn(a, c, t1), _turn(b, d, t1)
-    return a, b, c, d
+    return (a, b, c, d) if scale == 1 else (a * scale, b * scale, c * scale, d * scale)
 
 
 @inline

@@ -19,7 +19,7 @@ from .simd import (
     store,
     total,
 )
-from .tiles import Tile, add_string, clear, read_string, tile_at, tile_vectors, walsh
+from .tiles import add_string, clear, read_string, tile_at, tile_vectors, walsh
 
 
 @kernel
@@ -28,32 +28,41 @@ def add_moments(
 ) -> None:
     """Add sums of probabilities by Hamming weight over a range of tiles of `bits` qubits.
 
-    Row w of `out` gets the probability where each qubit is 1, then the whole probability, then
-    its product with the Z-strings `ising`, given as `(masks, coefficients)`.
+    Row w of `out` gets the probability times each spin, then the probability, then its product
+    with the Ising energy. `ising` is the `(ends, weights)` of the arcs; loops do not count.
     """
     above, width = bits - LANE_BITS, out.shape[1] - 2
-    energies = pointer(scratch)
+    (ends, weights), energies = ising, pointer(scratch)
     sums = advance(energies, 1 << bits)
     for number in range(tiles[0], tiles[1]):
         tile = tile_at(bits, bits, 0, number)
-        _diagonal(energies, tile, ising[0], ising[1])
+        clear(energies, tile_vectors(tile))
+        for arc in range(len(ends)):
+            mask = 1 << ends[arc, 0] ^ 1 << ends[arc, 1]
+            if mask != 0:
+                add_string(energies, tile, mask, weights[arc])
+        walsh(energies, tile_vectors(tile))
         _sum_by_weight(advance(pointer(state), 2 * tile[3]), above, energies, sums)
         for weight in range(above + 1):
             for lane in range(LANES):
                 entry = advance(sums, LANES * weight * (above + 2) + lane)
                 row = popcount(tile[3]) + weight + popcount(lane)
+                mass = entry[LANES * above]
                 for qubit in range(width):
                     if LANE_BITS <= qubit < bits:
-                        out[row, qubit] += entry[LANES * (qubit - LANE_BITS)]
-                    elif (tile[3] | lane) >> qubit & 1:
-                        out[row, qubit] += entry[LANES * above]
-                out[row, width] += entry[LANES * above]
+                        out[row, qubit] += mass - 2 * entry[LANES * (qubit - LANE_BITS)]
+                    else:
+                        out[row, qubit] += -mass if (tile[3] | lane) >> qubit & 1 else mass
+                out[row, width] += mass
                 out[row, width + 1] += entry[LANES * (above + 1)]
 
 
 @helper
 def _sum_by_weight(data: Any, above: int, energies: Any, sums: Any) -> None:
-    """Fill `sums[weight above the lanes, column]` with columns as in `add_moments`.
+    """Fill `sums[weight above the lanes, column]`, a vector each.
+
+    The columns are the probability where each qubit above the lanes is 1, the whole probability,
+    and its product with `energies`.
 
     Each half of the index is kept while the other is reduced to its weight, so a probability
     is added twice, rather than once a qubit.
@@ -86,14 +95,6 @@ def _add_bits(sums: Any, columns: int, bits: int, by_weight: Any, most: int) -> 
         for weight in range(most + 1):
             accumulate(sums, (offset + weight) * columns + column, load_real(by_weight, weight))
         bits &= bits - 1
-
-
-@helper
-def _diagonal(out: Any, tile: Tile, masks: Any, coefficients: Any) -> None:
-    clear(out, tile_vectors(tile))
-    for term in range(len(masks)):
-        add_string(out, tile, masks[term], coefficients[term])
-    walsh(out, tile_vectors(tile))
 
 
 @kernel
@@ -136,7 +137,10 @@ def add_diagonal(
             function = pointer(functions[row, popcount(tile[3])])
             if _vanishes(function, bits):
                 continue
-            _diagonal(values, tile, masks, weights[row])
+            clear(values, tile_vectors(tile))
+            for term in range(len(masks)):
+                add_string(values, tile, masks[term], weights[row, term])
+            walsh(values, tile_vectors(tile))
             for k in range(tile_vectors(tile)):
                 accumulate(diagonal, k, load_real(values, k) * load_real(function, popcount(k)))
         data = advance(pointer(states[0]), 2 * tile[3])

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from qgraph_qiskit.encoding import InitialState
-from qgraph_qiskit.simulation.workers import spread
+from qgraph_qiskit.simulation.workers import checkpoint, spread
 
 from .simd import LANE_BITS, LANES, aligned
 from .sweeps import SCRATCH, tile_bits
@@ -18,7 +18,13 @@ _FEWEST_SHARED = 16
 # Python, and so Ctrl-C, gets a turn after this many tiles.
 _MOST_AT_ONCE = 128
 
-_thread = threading.local()
+
+class _PerThread(threading.local):
+    def __init__(self) -> None:
+        self.scratch = aligned(SCRATCH)
+
+
+_thread = _PerThread()
 
 
 class Register:
@@ -60,16 +66,23 @@ class Register:
 
     def run(self, kernel: Any, *args: Any) -> None:
         """Call `kernel(tiles, scratch, *args)` on every piece."""
-        spread(lambda tiles: kernel(tiles, _scratch(), *args), self.pieces)
+        if len(self.pieces) > 1:
+            spread(lambda tiles: kernel(tiles, _thread.scratch, *args), self.pieces)
+        else:
+            checkpoint()
+            kernel(self.pieces[0], _thread.scratch, *args)
 
     def sum(self, kernel: Any, *args: Any, shape: int | tuple[int, ...]) -> np.ndarray:
         """Return what `kernel(tiles, scratch, *args, out)` adds to zeros, over every piece."""
 
         def part(tiles: tuple[int, int]) -> np.ndarray:
+            checkpoint()
             out = np.zeros(shape)
-            kernel(tiles, _scratch(), *args, out)
+            kernel(tiles, _thread.scratch, *args, out)
             return out
 
+        if len(self.pieces) == 1:
+            return part(self.pieces[0])
         return functools.reduce(np.add, spread(part, self.pieces))
 
 
@@ -81,9 +94,3 @@ def initial_table(register: Register, state: InitialState) -> np.ndarray:
     """Return the initial state's complex vector for each Hamming weight above the lanes."""
     vectors = register.by_weight(state.amplitudes(register.num_qubits))
     return np.hstack([vectors.real, vectors.imag]).ravel()
-
-
-def _scratch() -> np.ndarray:
-    if not hasattr(_thread, "scratch"):
-        _thread.scratch = aligned(SCRATCH)
-    return _thread.scratch

@@ -6,6 +6,7 @@ AVX-512, AVX2 and NEON. Memory is reached through raw pointers, which carry no r
 positions count vectors, not numbers.
 """
 
+import ctypes
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -49,7 +50,7 @@ _REAL, _COMPLEX = Vector(LANES), Vector(2 * LANES)
 def aligned(size: int) -> np.ndarray:
     """Return `size` uninitialised floats that start on a cache line."""
     buffer = np.empty(size + LANES)
-    skip = -buffer.__array_interface__["data"][0] // 8 % LANES
+    skip = -ctypes.addressof(ctypes.c_char.from_buffer(buffer)) // 8 % LANES
     return buffer[skip : skip + size]
 
 

@@ -17,7 +17,7 @@ from .tiles import Tile, gather, scatter, tile_at, tile_vectors
 
 TILE_BITS = 14
 # Floats of scratch that a thread needs: two gathered tiles, and the tables of phases.
-SCRATCH = 8 << TILE_BITS
+SCRATCH = 8 << TILE_BITS + 1
 
 
 @functools.cache
@@ -44,7 +44,9 @@ def schedule(width: int, folded: bool, mixers: int) -> np.ndarray:
 
 def tile_bits(width: int, folded: bool) -> int:
     """Return the number of local qubits in a tile."""
-    return min(width - folded, TILE_BITS)
+    stored = width - folded
+    # Larger tiles pay if one holds the whole state, or if the state is far beyond the caches.
+    return min(stored, TILE_BITS if TILE_BITS + 1 < stored <= TILE_BITS + 8 else TILE_BITS + 1)
 
 
 @kernel
