@@ -49,7 +49,7 @@ def trace_scores(pairs: Any, *, power: float = 0.0, damping: float = 0.25) -> np
 
 
 def equivariant_scores(
-    pairs: Any, *, power: float = 0.0, damping: float = 0.25, angle: float = 0.15, **options: Any
+    pairs: Any, *, power: float = 0.0, damping: float = 0.25, angle: float = 0.25, **options: Any
 ) -> np.ndarray:
     """Score with the matrix output <Z_i Z_j> of depth-one QAOA, on one qubit for each node.
 
@@ -61,8 +61,8 @@ def equivariant_scores(
         pairs: The known links.
         power: The weights are raised to this power; 0 keeps only which links exist.
         damping: Each is then divided by its ends' summed weights, raised to this power.
-        angle: The ZZ angle, for weights scaled to a root mean square of 1. The X angle is π/4,
-            where same-side correlations are largest.
+        angle: The ZZ angle, with weights scaled so that a node's squares sum to 1 on average,
+            which suits any density. The X angle is π/4, where same-side correlations peak.
         **options: Passed to `Model`, such as ``backend`` and ``shots``. Exact by default.
     """
     from qgraph_qiskit.encoding import qaoa
@@ -70,7 +70,7 @@ def equivariant_scores(
 
     joint = as_distribution(pairs)
     weights = _prepared(joint.weights.toarray(), power, damping)
-    weights /= np.sqrt((weights**2).sum() / joint.num_links)
+    weights /= np.sqrt((weights**2).sum() * 2 / sum(joint.shape))
     model = Model(qaoa(1), [_CORRELATIONS], **options)
     (output,) = model([joint.with_weights(weights).to_graph()], [angle, np.pi / 4])
     split = len(joint.prefixes)

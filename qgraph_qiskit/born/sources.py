@@ -167,7 +167,8 @@ def _sides(graph: Graph, matrix: sparse.csr_array) -> np.ndarray:
     hops = csgraph.shortest_path(matrix != 0, unweighted=True, indices=0)
     if np.isinf(hops).any():
         raise ValueError(
-            f"The sides of {graph.title} are ambiguous, as it is not connected. Mark prefixes "
-            "with the node attribute bipartite=0, or use JointDistribution(graph, prefixes=...)."
+            f"The sides of {graph.title} are ambiguous, as it is not connected. Make it "
+            "directed (directed=True for a file), mark prefixes with the node attribute "
+            "bipartite=0, or use JointDistribution(graph, prefixes=...)."
         )
     return hops % 2 == 0

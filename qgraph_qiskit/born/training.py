@@ -50,7 +50,7 @@ def fit(
         loss: "hellinger", the default for gradients, or "kl", the default for SPSA, which is
             KL(learned ‖ target). With too few layers, KL drops pairs and Hellinger adds some.
         layers: The number of CNOT rings. By default gradients get a quarter more angles than
-            there are amplitudes, so that any target fits. SPSA gets 10, and so do gradients,
+            there are amplitudes, enough for an exact fit. SPSA gets 10, and so do gradients,
             with a warning, above 14 qubits.
         steps: The number of SPSA steps, or the most L-BFGS iterations for each loss.
         smoothing: The share of the target to replace by the uniform distribution on outcomes.
@@ -58,7 +58,8 @@ def fit(
         initial_params: The angles to start from, such as another machine's. Random by default.
         backend: As for `qgraph_qiskit.sample`. With this or ``shots``, SPSA trains on measured
             frequencies, one job a step. Otherwise it trains on exact probabilities.
-        shots: Shots for each of a step's two circuits; 4096 by default, on "aer" by default.
+        shots: Shots for each of a step's two circuits; 4096 by default. Without a backend they
+            are drawn from the exact state.
         **options: Passed to `sample_circuits`. With ``store``, the same call resumes an
             interrupted fit, and pays for no finished step again. A ``budget`` is for the whole
             fit: each step gets an equal share.
@@ -204,8 +205,13 @@ def _observer(
 
     def measured(points: np.ndarray, step: int) -> list[np.ndarray]:
         step_seed = int(np.random.default_rng([seed, step]).integers(2**63))
-        count, where = 4096 if shots is None else shots, "aer" if backend is None else backend
-        results = measure(ansatz, points, count, where, step_seed, **options)
+        count, where = 4096 if shots is None else shots, "native" if backend is None else backend
+        try:
+            results = measure(ansatz, points, count, where, step_seed, **options)
+        except Exception as error:
+            shared = ", which gets an equal share of the budget" * bool(options.get("budget"))
+            error.add_note(f"This was step {step + 1} of the fit{shared}.")
+            raise
         return [np.sqrt(np.bincount(r, minlength=2**ansatz.num_qubits) / len(r)) for r in results]
 
     return exact if backend is None and shots is None else measured

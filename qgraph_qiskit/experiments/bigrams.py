@@ -17,8 +17,8 @@ class FitConfig(Section):
     loss: Annotated[Literal["hellinger", "kl"] | None, ANY_CASE] = None
     layers: NonNegativeInt | None = None
     steps: PositiveInt = 1000
-    smoothing: float = Field(0.0, ge=0, lt=1)
-    floor: float = Field(1e-6, gt=0, lt=1)
+    smoothing: float = Field(default=0.0, ge=0, lt=1)
+    floor: float = Field(default=1e-6, gt=0, lt=1)
     backend: Annotated[Literal["aer", "native"] | None, ANY_CASE] = None
     shots: PositiveInt | None = None
 
@@ -35,7 +35,7 @@ class Config(Experiment):
 
     pairs: list[tuple[str, str] | tuple[str, str, NonNegativeFloat]] = Field(default_factory=list)
     data: DataConfig = DataConfig()
-    fits: dict[str, FitConfig] = Field({"Exact gradients": FitConfig()}, min_length=1)
+    fits: dict[str, FitConfig] = Field(default={"Exact gradients": FitConfig()}, min_length=1)
     repeats: PositiveInt = 10
 
     @model_validator(mode="after")

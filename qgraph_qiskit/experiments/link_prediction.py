@@ -32,17 +32,17 @@ class SpsaConfig(Section):
 
     layers: NonNegativeInt = 10
     steps: PositiveInt = 1000
-    smoothing: float = Field(0.1, gt=0, lt=1)
-    floor: float = Field(1e-6, gt=0, lt=1)
+    smoothing: float = Field(default=0.1, gt=0, lt=1)
+    floor: float = Field(default=1e-6, gt=0, lt=1)
 
 
 class TuningConfig(Section):
     """The number of development subgraphs of each size, and the values to try on them."""
 
     subgraphs: PositiveInt = 100
-    power: list[NonNegativeFloat] = Field([0.0, 0.5, 1.0], min_length=1)
-    damping: list[NonNegativeFloat] = Field([0.0, 0.25, 0.5, 1.0], min_length=1)
-    angle: list[float] = Field([0.05, 0.15, 0.25], min_length=1)
+    power: list[NonNegativeFloat] = Field(default=[0.0, 0.5, 1.0], min_length=1)
+    damping: list[NonNegativeFloat] = Field(default=[0.0, 0.25, 0.5, 1.0], min_length=1)
+    angle: list[float] = Field(default=[0.1, 0.25, 0.4], min_length=1)
 
 
 class Config(Experiment):
@@ -56,9 +56,11 @@ class Config(Experiment):
     """
 
     data: DataConfig
-    sizes: list[Annotated[int, Field(ge=4, multiple_of=2)]] = Field([16, 32, 64, 128], min_length=1)
-    subgraphs: int = Field(100, ge=2)
-    held_out: float = Field(0.2, gt=0, lt=1)
+    sizes: list[Annotated[int, Field(ge=4, multiple_of=2)]] = Field(
+        default=[16, 32, 64, 128], min_length=1
+    )
+    subgraphs: int = Field(default=100, ge=2)
+    held_out: float = Field(default=0.2, gt=0, lt=1)
     batch: PositiveInt = 1
     spsa: SpsaConfig = SpsaConfig()
     tuning: TuningConfig = TuningConfig()

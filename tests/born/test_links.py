@@ -85,7 +85,7 @@ def test_path_scores_match_listed_paths(irregular):
 
 def test_equivariant_scores_match_a_circuit(irregular):
     w = irregular.weights.toarray()
-    w /= np.sqrt(np.mean(w[w > 0] ** 2))
+    w /= np.sqrt(np.mean([*(w**2).sum(axis=0), *(w**2).sum(axis=1)]))
     circuit = QuantumCircuit(8)
     circuit.h(range(8))
     for i, j in zip(*w.nonzero(), strict=True):

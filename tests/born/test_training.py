@@ -6,6 +6,7 @@ from qiskit.quantum_info import Statevector
 from scipy.stats import entropy
 
 from qgraph_qiskit import born
+from qgraph_qiskit.testing.service import ServiceDouble
 
 
 class CountingSampler(StatevectorSampler):
@@ -107,3 +108,15 @@ def test_a_wide_default_says_that_it_approximates():
 def test_bad_options_are_named(irregular, options):
     with pytest.raises((ValueError, TypeError), match=next(iter(options))):
         born.fit(irregular, **options)
+
+
+def test_a_device_gets_one_capped_job_a_step(irregular, tmp_path):
+    service = ServiceDouble()
+    options = {"seed": 0, "layers": 1, "shots": 50, "steps": 2, "store": tmp_path / "run"}
+    options["backend"] = service.backend("ibm_manila")
+    with pytest.raises((ValueError, RuntimeError), match=r"budget is 0\.5 s"):
+        born.fit(irregular, budget=1, **options)
+    assert service.history() == []
+    first = born.fit(irregular, budget=60, **options)
+    assert born.fit(irregular, budget=60, **options).history == first.history
+    assert len(service.history()) == 2
