@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qgraph_qiskit.graphs.features import RESERVED_NAMES, Feature, as_name, real_array
+from qgraph_qiskit.graphs.features import RESERVED_NAMES, Feature, as_name, merge_rows, real_array
 
 MAX_NODES = 1_000_000
 
@@ -33,13 +33,15 @@ def check_num_nodes(num_nodes: int) -> None:
 
 def both_ways(pairs: np.ndarray, values: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
     """List each undirected edge in both directions, and each loop once."""
+    # With one orientation first, repeated edges add up in the same order in both directions.
+    pairs = np.sort(pairs, axis=1)
     proper, values = pairs[:, 0] != pairs[:, 1], np.asarray(values)
     return np.concatenate([pairs, pairs[proper, ::-1]]), np.concatenate([values, values[proper]])
 
 
 def _is_a(data: Any, module: str, *names: str) -> bool:
     loaded = sys.modules.get(module)
-    return loaded is not None and isinstance(data, tuple(getattr(loaded, n) for n in names))
+    return loaded is not None and isinstance(data, tuple([getattr(loaded, n) for n in names]))
 
 
 def is_one_graph(data: Any) -> bool:
@@ -77,15 +79,19 @@ def members(collection: Any) -> Iterable[Any]:
 def convert(data: Any, weight: str | None) -> Parts:
     """Take apart a networkx, rustworkx or PyTorch Geometric graph, or a square matrix."""
     if _is_a(data, "networkx", "Graph"):
-        edges = list(data.edges(data=True))
-        parts = _from_records(dict(data.nodes(data=True)), edges, data.is_directed(), weight)
+        arcs = [(u, v, item) for u, row in data.adjacency() for v, item in row.items()]
+        if data.is_multigraph():
+            arcs = [(u, v, item) for u, v, parallel in arcs for item in parallel.values()]
+        parts = _from_records(dict(data.nodes.items()), arcs, weight)
         return Parts(*parts, str(data.name) or None, data.graph.get("label"))
     if _is_a(data, "rustworkx", "PyGraph", "PyDiGraph"):
         nodes: dict[Hashable, Any] = {
             i: data[i] if isinstance(data[i], Mapping) else {} for i in data.node_indices()
         }
-        edges = [(u, v, _payload(item, weight)) for u, v, item in data.weighted_edge_list()]
-        return Parts(*_from_records(nodes, edges, _is_a(data, "rustworkx", "PyDiGraph"), weight))
+        arcs = [(u, v, _payload(item, weight)) for u, v, item in data.weighted_edge_list()]
+        if _is_a(data, "rustworkx", "PyGraph"):
+            arcs = [(*ends, item) for u, v, item in arcs for ends in {(u, v), (v, u)}]
+        return Parts(*_from_records(nodes, arcs, weight))
     if _is_a(data, "torch_geometric.data", "Data"):
         return _from_geometric(data)
     return _from_matrix(data)
@@ -119,24 +125,21 @@ def _from_matrix(data: Any) -> Parts:
 
 def _from_records(
     nodes: Mapping[Hashable, Mapping[Any, Any]],
-    edges: Sequence[tuple[Hashable, Hashable, Mapping[Any, Any]]],
-    directed: bool,
+    arcs: Sequence[tuple[Hashable, Hashable, Mapping[Any, Any]]],
     weight: str | None,
 ) -> tuple[Sequence[Hashable], Feature, dict[str, Feature]]:
+    """Read attribute dicts. An undirected edge is among `arcs` in both directions."""
     position = {node: i for i, node in enumerate(nodes)}
-    pairs = np.array([(position[u], position[v]) for u, v, _ in edges], np.intp).reshape(-1, 2)
-    records = [record for *_, record in edges]
+    ends = [position[node] for u, v, _ in arcs for node in (u, v)]
+    pairs, records = np.array(ends, np.intp).reshape(-1, 2), [arc[2] for arc in arcs]
     weights = real_array([record.get(weight, 1.0) for record in records], "Edge weights")
-    arcs = Feature.from_entries(*((pairs, weights) if directed else both_ways(pairs, weights)))
-    node_features, edge_features = {}, {}
-    if any(nodes.values()):
-        node_features = _attributes(np.arange(len(nodes))[:, None], list(nodes.values()))
-    if any(len(record) > (weight in record) for record in records):
-        rows, owners = pairs, np.arange(len(pairs))
-        if not directed:
-            rows, owners = both_ways(rows, owners)
-        edge_features = _attributes(rows, [records[k] for k in owners], skip=weight)
-    return tuple(nodes), arcs, _named_apart(node_features, edge_features)
+    features = {}
+    if any(nodes.values()) or set().union(*records) - {weight}:
+        features = _named_apart(
+            _attributes(np.arange(len(nodes))[:, None], list(nodes.values())),
+            _attributes(pairs, records, skip=weight),
+        )
+    return tuple(nodes), Feature(*merge_rows(pairs, weights)), features
 
 
 def _attributes(

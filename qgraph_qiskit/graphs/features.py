@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Self
 from urllib.parse import quote
 
@@ -12,6 +13,7 @@ from numpy.typing import ArrayLike
 
 MAX_ENTRIES = 50_000_000
 RESERVED_NAMES = frozenset("xIXYZ")
+_TABLE_SIZE = 2048
 
 
 def as_name(text: object) -> str:
@@ -34,7 +36,7 @@ def real_array(values: ArrayLike, what: str) -> np.ndarray:
         array = array.astype(float)
     except (TypeError, ValueError):
         raise ValueError(f"{what} must be numbers, got {array.ravel()[:3].tolist()}.") from None
-    if not np.isfinite(array).all():
+    if np.count_nonzero(np.isfinite(array)) < array.size:
         bad = array[~np.isfinite(array)][0]
         raise ValueError(f"{what} must be finite, got {'NaN' if np.isnan(bad) else bad}.")
     return array
@@ -42,30 +44,35 @@ def real_array(values: ArrayLike, what: str) -> np.ndarray:
 
 def merge_rows(rows: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Sort rows of non-negative integers, add the values of equal rows, and drop zeros."""
-    if len(rows) > 1:
-        keys = _row_keys(rows)
-        if not (keys[1:] > keys[:-1]).all():
-            order = keys.argsort(kind="stable")
-            keys = keys[order]
-            fresh = np.ones(len(keys), dtype=bool)
-            np.not_equal(keys[1:], keys[:-1], out=fresh[1:])
-            starts = fresh.nonzero()[0]
-            rows, values = rows[order[starts]], np.add.reduceat(values[order], starts)
-    return (rows, values) if values.all() else (rows[values != 0], values[values != 0])
+    base, width = int(np.maximum.reduce(rows, axis=None, initial=0)) + 1, rows.shape[1]
+    if base**width <= _TABLE_SIZE:
+        # Small graphs come by the million, and for them a table of all rows beats sorting.
+        distinct, places = _all_rows(base, width)
+        groups = rows.dot(places)
+    else:
+        keys = flat_entries(rows, base) if base**width < 2**62 else rows
+        _, firsts, groups = np.unique(
+            keys, return_index=True, return_inverse=True, axis=0 if keys is rows else None
+        )
+        distinct = rows[firsts]
+    totals = np.bincount(groups, values).astype(float, copy=False)
+    (kept,) = totals.nonzero()
+    return distinct.take(kept, axis=0), totals[kept]
 
 
-def _row_keys(rows: np.ndarray) -> np.ndarray:
-    """Return one integer a row, ordered as the rows are."""
-    width = rows.shape[1]
-    if width == 0:
-        return np.zeros(len(rows), dtype=np.intp)
-    base = int(rows.max()) + 1
-    if base**width >= 2**62:
-        return np.unique(rows, axis=0, return_inverse=True)[1].ravel()
-    keys = rows[:, 0]
-    for column in range(1, width):
-        keys = keys * base + rows[:, column]
-    return keys
+def _places(base: int, width: int) -> np.ndarray:
+    return base ** np.arange(width - 1, -1, -1)
+
+
+@lru_cache(maxsize=128)
+def _all_rows(base: int, width: int) -> tuple[np.ndarray, np.ndarray]:
+    places = _places(base, width)
+    return np.arange(base**width)[:, None] // places % base, places
+
+
+def flat_entries(nodes: np.ndarray, num_nodes: int) -> np.ndarray:
+    """Return each row's position in a flattened tensor of shape (num_nodes,) * columns."""
+    return nodes @ _places(num_nodes, nodes.shape[1])
 
 
 @dataclass(frozen=True, eq=False, slots=True)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from qgraph_qiskit.graphs.features import MAX_ENTRIES, Feature
+from qgraph_qiskit.graphs.features import MAX_ENTRIES, Feature, flat_entries
 from qgraph_qiskit.symmetry.notation import Pattern
 
 Marginal = Callable[[Sequence[int]], np.ndarray]
@@ -18,7 +18,7 @@ def matching_entries(feature: Feature, indices: Sequence[int]) -> tuple[np.ndarr
     rows, values = feature.indices, feature.values
     for a, b in itertools.combinations(range(len(indices)), 2):
         kept = (rows[:, a] == rows[:, b]) if indices[a] == indices[b] else rows[:, a] != rows[:, b]
-        if not kept.all():
+        if np.count_nonzero(kept) < len(kept):
             rows, values = rows[kept], values[kept]
     if len(set(indices)) < len(indices):
         rows = rows[:, [indices.index(index) for index in dict.fromkeys(indices)]]
@@ -30,11 +30,6 @@ def sum_by_entry(nodes: np.ndarray, values: np.ndarray, num_nodes: int) -> np.nd
     shape = output_shape(nodes.shape[1], num_nodes)
     total = np.bincount(flat_entries(nodes, num_nodes), values, math.prod(shape))
     return total.astype(float, copy=False).reshape(shape)
-
-
-def flat_entries(nodes: np.ndarray, num_nodes: int) -> np.ndarray:
-    """Return each row's position in a flattened tensor of shape (num_nodes,) * columns."""
-    return nodes @ num_nodes ** np.arange(nodes.shape[1] - 1, -1, -1)
 
 
 def output_shape(order: int, num_nodes: int) -> tuple[int, ...]:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from qgraph_qiskit.graphs import Graph, as_graph, is_graph
-from qgraph_qiskit.graphs.features import real_array
+from qgraph_qiskit.graphs.features import flat_entries, real_array
 from qgraph_qiskit.symmetry import classical
 from qgraph_qiskit.symmetry.notation import LETTERS, Pattern, parse, spell
 from qgraph_qiskit.symmetry.strings import Strings, pauli_operator, place
@@ -154,15 +154,14 @@ class Orbit:
         n = graph.num_nodes
         placements = self.placements(n)
         nodes, values = self._assign(graph, placements)
-        for count in filter(None, self.counts):
-            nodes = place(nodes, count, n)
-        letters = self.pins + "".join(p * k for p, k in zip(LETTERS, self.counts, strict=True))
-        return Strings.merged(
-            letters.replace("I", ""),
-            nodes[:, [column for column, letter in enumerate(letters) if letter != "I"]],
-            values.repeat(placements if len(values) else 0),
-            classical.flat_entries(nodes[:, self.output_indices], n) if self.order else None,
-        )
+        letters = self.pins
+        for letter, count in zip(LETTERS, self.counts, strict=True):
+            if count:
+                nodes, letters = place(nodes, count, n), letters + letter * count
+        if placements != 1 and len(values):
+            values = values.repeat(placements)
+        entries = flat_entries(nodes[:, self.output_indices], n) if self.order else None
+        return Strings.merged(letters, nodes, values, entries)
 
     def operator(self, graph: Any) -> "SparsePauliOp":
         """Return the operator of an orbit without output indices; node i is qubit i."""

@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -43,20 +44,29 @@ class Strings:
         coefficients: np.ndarray,
         entries: np.ndarray | None = None,
     ) -> "Strings":
-        """Put columns and rows in order, add up equal strings and drop those that cancel."""
-        order = sorted(range(len(letters)), key=letters.__getitem__)
-        letters = "".join(sorted(letters))
-        rows = np.empty((len(coefficients), 1 + len(letters)), dtype=np.intp)
-        rows[:, 0] = 0 if entries is None else entries
-        rows[:, 1:] = qubits[:, order]
-        for letter in set(letters):
-            rows[:, 1 + letters.index(letter) : 2 + letters.rindex(letter)].sort(axis=1)
-        rows, coefficients = merge_rows(rows, coefficients)
-        return cls(letters, np.ascontiguousarray(rows[:, 1:]), coefficients, rows[:, 0].copy())
+        """Sort columns and rows, add up equal strings, and drop zeros and columns of I."""
+        letters, columns, runs = _layout(letters)
+        rows = qubits.take(columns, axis=1)
+        for run in runs:
+            rows[:, run].sort(axis=1)
+        if entries is None:
+            rows, coefficients = merge_rows(rows, coefficients)
+            return cls(letters, rows, coefficients, np.zeros(len(rows), dtype=np.intp))
+        rows, coefficients = merge_rows(np.column_stack([entries, rows]), coefficients)
+        return cls(letters, rows[:, 1:].copy(), coefficients, rows[:, 0].copy())
 
     def select(self, rows: np.ndarray | slice) -> "Strings":
         """Return some of the strings."""
         return Strings(self.letters, self.qubits[rows], self.coefficients[rows], self.entries[rows])
+
+
+@lru_cache(maxsize=1024)
+def _layout(given: str) -> tuple[str, np.ndarray, list[slice]]:
+    """Return the letters but I in order, the columns that hold them, and each letter's run."""
+    columns = sorted((k for k, letter in enumerate(given) if letter != "I"), key=given.__getitem__)
+    letters = "".join(given[k] for k in columns)
+    runs = [slice(letters.index(letter), letters.rindex(letter) + 1) for letter in set(letters)]
+    return letters, np.array(columns, dtype=np.intp), runs
 
 
 def add_strings(terms: Iterable[tuple[float, Strings]]) -> tuple[Strings, ...]:
