@@ -21,6 +21,13 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
             file.flush()
             os.fsync(file.fileno())
         scratch.replace(target)
+        if os.name == "posix":
+            # Until the folder is on disk too, a power cut can undo the rename.
+            folder = os.open(target.parent, os.O_RDONLY)
+            try:
+                os.fsync(folder)
+            finally:
+                os.close(folder)
     finally:
         scratch.unlink(missing_ok=True)
 
