@@ -2,7 +2,7 @@
 
 A gradient step is the Hellinger loss and its exact gradient; an SPSA step is two evaluations of KL.
 Every side runs the same circuit, and exact steps must agree before they are timed.
-On "aer" both sides spend most of a step inside the same simulator, so that row has no target.
+On "aer" both sides spend most of a step inside the same simulator, which bounds that ratio.
 """
 
 from collections.abc import Callable, Iterator
@@ -109,8 +109,7 @@ def _shot_rows(width: int) -> Iterator[Row]:
     ):
         train = partial(fit, target, 0, layers=LAYERS, steps=steps, backend=backend, shots=SHOTS)
         case = f'Born machine, SPSA step on {SHOTS} shots, "{backend}", {width} qubits'
-        target_ratio = 2 if backend == "native" else None
-        yield Row(case, best_time(train) / steps, peer, best_time(step), target_ratio)
+        yield Row(case, best_time(train) / steps, peer, best_time(step), target=2)
 
 
 def rows(quick: bool) -> Iterator[Row]:
