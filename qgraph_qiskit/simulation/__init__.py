@@ -2,7 +2,7 @@
 
 from qgraph_qiskit.simulation.batches import check_fits, expectations, jacobian, value_and_vjp, vjp
 from qgraph_qiskit.simulation.choice import ENGINES
-from qgraph_qiskit.simulation.single import draw, exact
+from qgraph_qiskit.simulation.single import draw, exact, statevector_of
 
 __all__ = [
     "ENGINES",
@@ -11,6 +11,7 @@ __all__ = [
     "exact",
     "expectations",
     "jacobian",
+    "statevector_of",
     "value_and_vjp",
     "vjp",
 ]

@@ -123,20 +123,11 @@ def jacobian(
 ) -> Values:
     """Return each orbit's derivatives, of shape (n,) * order + (num_params,).
 
-    Each output entry takes one backward pass; `vjp` takes one in all.
+    It takes a pass for each output entry or, if fewer will do, for each parameter. For the
+    gradient of one loss, `vjp` takes one pass in all.
     """
     (graph,), angles, wanted = _checked(encoding, [as_graph(graph)], params, orbits, engine)
-    program = encoding.program(graph)
-    jobs = [Job(program, (orbit,), engine, 2) for orbit in wanted]
-    result = []
-    for orbit, job in zip(wanted, jobs, strict=True):
-        (value,), pullback = job.evaluate(angles, normalize)
-        result.append(np.zeros((*np.shape(value), len(angles))))
-        for entry in np.argwhere(orbit.coefficient_sum(graph)):
-            cotangent = np.zeros_like(value)
-            cotangent[tuple(entry)] = 1
-            result[-1][tuple(entry)] = pullback([cotangent])
-    return result
+    return Job(encoding.program(graph), wanted, engine, 2).jacobian(angles, normalize)
 
 
 def check_fits(

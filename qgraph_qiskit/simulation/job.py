@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from qgraph_qiskit.encoding import Program, Rotation
-from qgraph_qiskit.simulation.choice import STATEVECTOR, choose, module
-from qgraph_qiskit.simulation.zeros import Symmetries, symmetries
+from qgraph_qiskit.encoding import Program
+from qgraph_qiskit.simulation.choice import STATEVECTOR, choose, fits, module
+from qgraph_qiskit.simulation.zeros import Symmetries, parts_of, symmetries
 from qgraph_qiskit.symmetry import Orbit
 from qgraph_qiskit.symmetry.classical import output_shape
 
@@ -65,20 +65,40 @@ class Job:
 
         return values, pullback
 
+    def jacobian(self, params: np.ndarray, normalize: bool) -> list[np.ndarray]:
+        """Return each orbit's derivatives, by a pass for each parameter or for each output."""
+        graph, n = self.program.graph, self.program.num_qubits
+        result = [np.zeros((*output_shape(o.order, n), len(params))) for o in self.orbits]
+        outputs = sum(n**orbit.order for orbit in self.live)
+        forward = self.engine == STATEVECTOR and outputs > 2 * len(params) and fits(32 << n)
+        if forward and module(STATEVECTOR).has_tangents(self.program):
+            found = module(STATEVECTOR).forward_jacobian(self.program, params, self.live)
+        else:
+            found = [self._backward_jacobian(params, orbit) for orbit in self.live]
+        for position, orbit, slopes in zip(self.positions, self.live, found, strict=True):
+            result[position] = slopes if normalize else slopes * orbit.norm(graph)[..., None]
+        return result
+
     def rough_bytes(self) -> int:
         """Return about how much memory the job holds between runs, without expanding anything."""
-        graph, blocks = self.program.graph, {}
-        for operation in self.program.operations:
-            rotation = isinstance(operation, Rotation)
-            for part in operation.terms if rotation else (part for _, part in operation.parts):
-                blocks[id(part)] = part.qubits.size
-        size = 500 * (20 + len(self.program.operations)) + 40 * sum(blocks.values())
+        graph, operations = self.program.graph, self.program.operations
+        blocks = {id(part): part.qubits.size for item in operations for _, part in parts_of(item)}
+        size = 500 * (20 + len(operations)) + 40 * sum(blocks.values())
         for orbit in self.live if self.engine == STATEVECTOR else ():
             copies = (
                 2**orbit.num_indices if orbit.is_diagonal else 4 * orbit.placements(graph.num_nodes)
             )
             size += 16 * copies * graph.num_nodes**orbit.num_indices
         return size
+
+    def _backward_jacobian(self, params: np.ndarray, orbit: Orbit) -> np.ndarray:
+        (value,), pullback = Job(self.program, (orbit,), self.engine, 2).evaluate(params, True)
+        slopes = np.zeros((*np.shape(value), len(params)))
+        for entry in map(tuple, np.argwhere(orbit.coefficient_sum(self.program.graph))):
+            cotangent = np.zeros_like(value)
+            cotangent[entry] = 1
+            slopes[entry] = pullback([cotangent])
+        return slopes
 
     def _run(self, params: np.ndarray) -> tuple[list[np.ndarray], Pullback]:
         if not self.live:

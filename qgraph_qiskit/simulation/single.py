@@ -1,4 +1,4 @@
-"""One graph at a time: all of M1-M3 as exact `Estimates`, and shots drawn from the state."""
+"""One graph at a time: all of M1-M3 as exact `Estimates`, the state, and shots drawn from it."""
 
 import functools
 import itertools
@@ -72,6 +72,19 @@ def draw(
     program = encoding.program(graph)
     engine = module(choose(program, (), STATEVECTOR, 1))
     return engine.sample(program, angles, int(shots), np.random.default_rng(seed))
+
+
+def statevector_of(encoding: Encoding, graph: Any, params: ArrayLike | None = None) -> np.ndarray:
+    """Return the 2^n complex amplitudes in Qiskit's order: bit i of the index is node i.
+
+    Example:
+        >>> statevector_of(Encoding(["X"], "0"), [[0]], [np.pi / 6]).imag.round(3).tolist()
+        [0.0, -0.5]
+    """
+    angles, program = check_request(encoding, params, None), encoding.program(graph)
+    # The whole state and its rearranged copy are four of a program's halved states.
+    halved = module(STATEVECTOR).can_fold(program)
+    return module(choose(program, (), STATEVECTOR, 2 << halved)).amplitudes(program, angles)
 
 
 class _Source:

@@ -8,12 +8,13 @@ those masks.
 """
 
 import functools
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from qgraph_qiskit.encoding import InitialState, Operation, Program, Rotation
-from qgraph_qiskit.symmetry import Orbit
+from qgraph_qiskit.encoding import Angle, InitialState, Operation, Program, Rotation
+from qgraph_qiskit.symmetry import Orbit, Strings
 
 _BITS = {"X": 1, "Y": 2, "Z": 4}
 _ALL = 0b11111110
@@ -56,6 +57,13 @@ def symmetries(program: Program) -> Symmetries:
         if letters not in "Z":
             diagonal, uniform = overall, untouched
     return Symmetries(overall, diagonal, uniform)
+
+
+def parts_of(operation: Operation) -> Sequence[tuple[Angle, Strings]]:
+    """Return the blocks of terms of either kind of operation, each with its angle."""
+    if isinstance(operation, Rotation):
+        return [(operation.angle, strings) for strings in operation.terms]
+    return operation.parts
 
 
 def _of_operation(operation: Operation) -> tuple[int, str]:

@@ -5,10 +5,9 @@ import itertools
 import numpy as np
 
 from qgraph_qiskit.encoding import Program, Rotation
-
-from .exponential import Propagator
-from .layers import Layers
-from .register import initial_table, register_for
+from qgraph_qiskit.simulation.statevector.exponential import Propagator, simplified
+from qgraph_qiskit.simulation.statevector.layers import Layers
+from qgraph_qiskit.simulation.statevector.register import initial_table, register_for
 
 # Below this, the extra passes of a folded state cost more than folding saves.
 _FEWEST_FOLDED = 12
@@ -26,7 +25,8 @@ class Circuit:
         self.register = register = register_for(program.num_qubits, folded)
         self.seed = initial_table(register, program.initial_state)
         steps: list[Layers | Propagator] = []
-        for kind, run in itertools.groupby(program.operations, type):
+        simplest = [simplified(item, program.num_qubits) for item in program.operations]
+        for kind, run in itertools.groupby(simplest, type):
             operations: list = list(run)
             if kind is Rotation:
                 steps.append(Layers(register, operations))

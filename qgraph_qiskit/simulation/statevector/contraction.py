@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .simd import kernel
+from qgraph_qiskit.simulation.statevector.simd import kernel
 
 
 @kernel

@@ -13,12 +13,15 @@ import numpy as np
 
 from qgraph_qiskit.graphs import Graph
 from qgraph_qiskit.measurement import Moments, weight_kernel
+from qgraph_qiskit.simulation.statevector.contraction import contract, expand, lower_assignments
+from qgraph_qiskit.simulation.statevector.reductions import (
+    add_correlations,
+    add_diagonal,
+    add_moments,
+)
+from qgraph_qiskit.simulation.statevector.register import Register, States
 from qgraph_qiskit.symmetry import Orbit
 from qgraph_qiskit.symmetry.classical import flat_entries, output_shape
-
-from .contraction import contract, expand, lower_assignments
-from .reductions import add_correlations, add_diagonal, add_moments
-from .register import Register
 
 # Beyond this many strings, merging the equal ones saves more than it costs.
 _FEWEST_MERGED = 512
@@ -75,9 +78,7 @@ class DiagonalReadout:
                 result[position] = values[k]
         return result
 
-    def add_adjoint(
-        self, states: tuple[np.ndarray, np.ndarray], cotangents: Sequence[np.ndarray]
-    ) -> None:
+    def add_adjoint(self, states: States, cotangents: Sequence[np.ndarray]) -> None:
         """Add to the second state the first times the sum of operators times cotangents."""
         table = np.zeros((len(self.functions), self.columns))
         for group, first, terms in self.parts:

@@ -7,14 +7,21 @@ import numpy as np
 
 from qgraph_qiskit.encoding import Exponential, Program
 from qgraph_qiskit.measurement import Moments
+from qgraph_qiskit.simulation.statevector.circuit import Circuit, can_fold
+from qgraph_qiskit.simulation.statevector.diagonal import correlations, moments
+from qgraph_qiskit.simulation.statevector.paulis import to_masks
+from qgraph_qiskit.simulation.statevector.readout import (
+    Readout,
+    add_strings_times,
+    by_letter,
+    split_like,
+    string_means,
+)
+from qgraph_qiskit.simulation.statevector.reductions import add_diagonal
+from qgraph_qiskit.simulation.statevector.sampling import sample_bits
+from qgraph_qiskit.simulation.statevector.simd import LANES
+from qgraph_qiskit.simulation.zeros import parts_of
 from qgraph_qiskit.symmetry import Orbit, Strings
-
-from .circuit import Circuit, can_fold
-from .diagonal import correlations, moments
-from .paulis import to_masks
-from .readout import Readout, add_strings_times, by_letter, split_like, string_means
-from .reductions import add_diagonal
-from .sampling import sample_bits
 
 Pullback = Callable[[Sequence[np.ndarray]], np.ndarray]
 
@@ -75,6 +82,20 @@ def sample(
     """Return independent Z-basis outcomes of shape (shots, n)."""
     circuit = Circuit(program, can_fold(program))
     return sample_bits(circuit.register, circuit.run(params), shots, rng)
+
+
+def amplitudes(program: Program, params: np.ndarray) -> np.ndarray:
+    """Return the complex state, with the global phase that the kernels leave out."""
+    planes = Circuit(program, False).run(params).reshape(-1, 2, LANES)
+    state = np.ascontiguousarray(planes.transpose(0, 2, 1)).view(complex).ravel()
+    phase = sum(
+        angle.value(params) * strings.coefficients.sum()
+        for operation in program.operations
+        for angle, strings in parts_of(operation)
+        if not strings.letters
+    )
+    state *= np.exp(-1j * phase)
+    return state[: 2**program.num_qubits]
 
 
 def string_values(

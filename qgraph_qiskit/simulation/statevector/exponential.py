@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from qgraph_qiskit.encoding import Exponential
-
-from .paulis import add_overlaps, add_product, to_masks
-from .register import Register
+from qgraph_qiskit.encoding import Angle, Exponential, Operation, Rotation
+from qgraph_qiskit.simulation.statevector.paulis import add_products, overlaps, to_masks
+from qgraph_qiskit.simulation.statevector.register import Register, States
+from qgraph_qiskit.symmetry import Strings
 
 # A longer evolution is cut into steps, which bounds the orders of the Bessel functions.
 _LONGEST = 200.0
+_MAX_RADIUS = 10_000_000
 _IDENTITY = (np.zeros(1, np.int64), np.zeros(1, np.int64))
 
 
@@ -31,28 +32,32 @@ class Propagator:
         """Apply the exponential to `state`."""
         self._evolve([state], self._generator(params))
 
-    def backward(self, states: tuple[np.ndarray, np.ndarray], params: Sequence[float]) -> Any:
+    def backward(self, states: States, params: Sequence[float]) -> Any:
         """Undo the exponential on a state and its adjoint.
 
         Returns:
             Pairs of an angle and Im <adjoint| its strings |state>, averaged over the evolution.
         """
         generator = self._generator(params)
-        overlaps, time = np.zeros(len(generator)), 1.0
+        means, time = np.zeros(len(generator)), 1.0
         for node, weight in self._quadrature(abs(generator).sum()):
             self._evolve(states, generator * (node - time))
-            arguments = states, self.register.bits, self.paulis, -1j * weight
-            overlaps += self.register.sum(add_overlaps, *arguments, shape=len(generator))
+            means += overlaps(self.register, states, self.paulis, -1j * weight)
             time = node
         self._evolve(states, generator * -time)
-        slopes = np.bincount(self.owners, overlaps * self.coefficients, len(self.angles))
+        slopes = np.bincount(self.owners, means * self.coefficients, len(self.angles))
         return zip(self.angles, slopes.tolist(), strict=True)
 
     def _generator(self, params: Sequence[float]) -> np.ndarray:
-        return (
-            np.array([angle.value(params) for angle in self.angles])[self.owners]
-            * self.coefficients
-        )
+        times = np.array([angle.value(params) for angle in self.angles])
+        generator = times[self.owners] * self.coefficients
+        if (radius := abs(generator).sum()) > _MAX_RADIUS:
+            raise ValueError(
+                "The exponential of terms that do not commute costs in proportion to the sum of "
+                f"|angle × coefficient|, which must be at most {_MAX_RADIUS:,}; got {radius:.3g}. "
+                "Scale the weights down, or give the Evolution steps."
+            )
+        return generator
 
     def _quadrature(self, radius: float) -> list[tuple[float, float]]:
         """Return falling times and weights that average over the evolution to rounding error."""
@@ -75,21 +80,39 @@ class Propagator:
             return
         steps = math.ceil(radius / _LONGEST)
         series = jv(np.arange(_order(radius / steps)), radius / steps)
-        series = series[: np.flatnonzero(abs(series) > 1e-17)[-1] + 1].astype(complex)
+        series = series[: np.flatnonzero(abs(series) > 1e-17)[-1] + 1]
         for state in states:
             for _ in range(steps):
                 self._apply_series(state, -2j * (generator / radius), series)
 
     def _apply_series(self, state: np.ndarray, doubled: np.ndarray, series: np.ndarray) -> None:
         """Sum J_k(r) (-i)^k T_k(H / r) state, twice for k > 0; `doubled` is -2i H / r."""
-        run, bits = self.register.run, self.register.bits
-        current, previous = self.register.empty(), self.register.zeros()
+        register = self.register
+        current, previous = register.empty(), register.zeros()
         current[:] = state
         state *= series[0].real
         for k in range(1, len(series)):
-            run(add_product, (current, previous), bits, self.paulis, doubled / (1 + (k == 1)))
+            add_products(register, (current, previous), self.paulis, doubled / (1 + (k == 1)))
             current, previous = previous, current
-            run(add_product, (current, state), bits, _IDENTITY, 2 * series[k : k + 1])
+            add_products(register, (current, state), _IDENTITY, 2 * series[k : k + 1])
+
+
+def simplified(operation: Operation, num_qubits: int) -> Operation:
+    """Return an exponential of one-qubit terms under one angle as the rotation that it is."""
+    if isinstance(operation, Rotation):
+        return operation
+    parts = [(angle, strings) for angle, strings in operation.parts if strings.qubits.size]
+    factors = {angle.factors for angle, _ in parts}
+    if len(factors) != 1 or any(len(strings.letters) > 1 for _, strings in parts):
+        return operation
+    field = np.zeros((num_qubits, 3))
+    for angle, strings in parts:
+        where = strings.qubits[:, 0], "XYZ".index(strings.letters)
+        np.add.at(field, where, angle.scale * strings.coefficients)
+    strengths = np.linalg.norm(field, axis=1)
+    axes = field / np.where(strengths, strengths, 1)[:, None]
+    terms = Strings("Z", np.arange(num_qubits)[:, None], strengths, np.zeros(num_qubits, int))
+    return Rotation(axes, (terms,), Angle(1.0, *factors))
 
 
 def _order(radius: float) -> int:

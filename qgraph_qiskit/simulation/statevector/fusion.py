@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from .simd import helper, kernel
+from qgraph_qiskit.simulation.statevector.simd import helper, kernel
 
 Quaternion = tuple[float, float, float, float]
 

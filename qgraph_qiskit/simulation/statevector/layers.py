@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 
 from qgraph_qiskit.encoding import AXES, Angle, Rotation
+from qgraph_qiskit.simulation.statevector.fusion import fuse, unfuse
+from qgraph_qiskit.simulation.statevector.register import Register, States
+from qgraph_qiskit.simulation.statevector.sweeps import schedule, sweep
 from qgraph_qiskit.symmetry import Strings
-
-from .fusion import fuse, unfuse
-from .register import Register
-from .sweeps import schedule, sweep
 
 NOTHING = np.empty(0)
 _TO_Z, _FROM_Z = Angle(1.0), Angle(-1.0)
@@ -56,7 +55,7 @@ class Layers:
             self.register.run(sweep, (state, NOTHING), rows, arrays, seed, NOTHING)
             seed = NOTHING
 
-    def backward(self, states: tuple[np.ndarray, np.ndarray], params: Sequence[float]) -> Any:
+    def backward(self, states: States, params: Sequence[float]) -> Any:
         """Undo the layers on a state and its adjoint.
 
         Returns:

@@ -6,7 +6,7 @@ tile are multiplied in once. `tangents` is indexed by a qubit's position in the 
 
 from typing import Any
 
-from .simd import (
+from qgraph_qiskit.simulation.statevector.simd import (
     LANE_BITS,
     advance,
     constant,
@@ -20,7 +20,7 @@ from .simd import (
     swap,
     total,
 )
-from .tiles import signs
+from qgraph_qiskit.simulation.statevector.tiles import signs
 
 # This many qubits, 8 KiB of amplitudes, are finished while they are in the first-level cache.
 _NEAR = 9

@@ -1,13 +1,12 @@
 """Pauli strings with X and Y letters, as bit masks, and the kernels that apply and measure them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from qgraph_qiskit.symmetry import Strings
-
-from .simd import (
+from qgraph_qiskit.simulation.statevector.register import Register, States
+from qgraph_qiskit.simulation.statevector.simd import (
     LANE_BITS,
     LANES,
     constant,
@@ -23,12 +22,19 @@ from .simd import (
     times,
     total,
 )
-from .tiles import signs
+from qgraph_qiskit.simulation.statevector.tiles import signs
+from qgraph_qiskit.symmetry import Strings
+
+Masks = tuple[np.ndarray, np.ndarray]
 
 _POWERS = np.array([1, -1j, -1, 1j])
+# Python, and so Ctrl-C, gets a turn after this many strings times amplitudes.
+_MOST_AT_ONCE = 2**29
+# Sums are built up in blocks of this many qubits, which stay in the first-level cache.
+_BLOCK_BITS = 10
 
 
-def to_masks(strings: Sequence[Strings]) -> tuple[np.ndarray, np.ndarray]:
+def to_masks(strings: Sequence[Strings]) -> Masks:
     """Return the masks of the qubits with X or Y, and of those with Y or Z, for all strings."""
 
     def masks(skipped: str) -> np.ndarray:
@@ -41,13 +47,37 @@ def to_masks(strings: Sequence[Strings]) -> tuple[np.ndarray, np.ndarray]:
     return masks("Z"), masks("X")
 
 
+def add_products(
+    register: Register, states: States, masks: Masks, coefficients: np.ndarray
+) -> None:
+    """Add a combination of strings, times the first state, to the second."""
+    for rows, some in _portions(register, masks):
+        register.run(_add_products, states, register.bits, some, coefficients[rows].astype(complex))
+
+
+def overlaps(register: Register, states: States, masks: Masks, factor: complex = 1) -> np.ndarray:
+    """Return Re(factor <second state| string |first state>) for each string."""
+    result = np.empty(len(masks[0]))
+    for rows, some in _portions(register, masks):
+        arguments = states, register.bits, some, complex(factor)
+        result[rows] = register.sum(_add_overlaps, *arguments, shape=len(some[0]))
+    return result
+
+
+def _portions(register: Register, masks: Masks) -> Iterator[tuple[slice, Masks]]:
+    step = _MOST_AT_ONCE // (register.pieces[0][1] << register.bits)
+    for first in range(0, len(masks[0]), step):
+        rows = slice(first, first + step)
+        yield rows, (masks[0][rows], masks[1][rows])
+
+
 @kernel
-def add_product(
+def _add_products(
     tiles: tuple[int, int], scratch: Any, states: Any, bits: int, paulis: Any, coefficients: Any
 ) -> None:
-    """Add a complex combination of strings, times the first state, to the second."""
-    state, out, size = pointer(states[0]), pointer(states[1]), 1 << bits - LANE_BITS
-    for first in range(tiles[0] * size, tiles[1] * size, size):
+    state, out, above = pointer(states[0]), pointer(states[1]), bits - LANE_BITS
+    size = 1 << min(bits, _BLOCK_BITS) - LANE_BITS
+    for first in range(tiles[0] << above, tiles[1] << above, size):
         for term in range(len(coefficients)):
             flip, phase, factor = _string(paulis, term, coefficients[term])
             for k in range(first, first + size):
@@ -55,7 +85,7 @@ def add_product(
 
 
 @kernel
-def add_overlaps(
+def _add_overlaps(
     tiles: tuple[int, int],
     scratch: Any,
     states: Any,
@@ -64,7 +94,6 @@ def add_overlaps(
     factor: complex,
     out: Any,
 ) -> None:
-    """Add Re(factor <second state| string |first state>) to `out`, for each string."""
     ket, bra, size = pointer(states[0]), pointer(states[1]), 1 << bits - LANE_BITS
     for first in range(tiles[0] * size, tiles[1] * size, size):
         for term in range(len(out)):

@@ -9,7 +9,7 @@ touches all three, every qubit above the lanes counts as near.
 import math
 from typing import Any
 
-from .simd import (
+from qgraph_qiskit.simulation.statevector.simd import (
     LANE_BITS,
     LANES,
     accumulate,
@@ -27,7 +27,15 @@ from .simd import (
     store,
     times,
 )
-from .tiles import Tile, clear, local_mask, read_string, signs, tile_vectors, walsh
+from qgraph_qiskit.simulation.statevector.tiles import (
+    Tile,
+    clear,
+    local_mask,
+    read_string,
+    signs,
+    tile_vectors,
+    walsh,
+)
 
 # Taylor series for a quarter of the angle, in turns: exact to rounding for half a turn.
 _SINE = tuple(

@@ -11,15 +11,12 @@ from qgraph_qiskit.encoding import Angle, Rotation
 from qgraph_qiskit.graphs import Graph
 from qgraph_qiskit.measurement import family_values
 from qgraph_qiskit.measurement.moments import family_layout
+from qgraph_qiskit.simulation.statevector.diagonal import DiagonalReadout, moments, num_functions
+from qgraph_qiskit.simulation.statevector.layers import Layers
+from qgraph_qiskit.simulation.statevector.paulis import add_products, overlaps, to_masks
+from qgraph_qiskit.simulation.statevector.register import Register, States
 from qgraph_qiskit.symmetry import Orbit, Strings
 from qgraph_qiskit.symmetry.classical import output_shape
-
-from .diagonal import DiagonalReadout, moments, num_functions
-from .layers import Layers
-from .paulis import add_overlaps, add_product, to_masks
-from .register import Register
-
-States = tuple[np.ndarray, np.ndarray]
 
 
 class Readout:
@@ -137,10 +134,7 @@ def string_means(
     register: Register, state: np.ndarray, strings: Sequence[Strings]
 ) -> list[np.ndarray]:
     """Return the expectation of every string, for a state that is not folded."""
-    paulis = to_masks(strings)
-    arguments = (state, state), register.bits, paulis, 1 + 0j
-    means = register.sum(add_overlaps, *arguments, shape=len(paulis[0]))
-    return split_like(strings, means)
+    return split_like(strings, overlaps(register, (state, state), to_masks(strings)))
 
 
 def add_strings_times(
@@ -149,8 +143,7 @@ def add_strings_times(
     """Add to the second state the first times a combination of all the strings."""
     used = np.flatnonzero(coefficients)
     flips, phases = to_masks(strings)
-    paulis = flips[used], phases[used]
-    register.run(add_product, states, register.bits, paulis, coefficients[used] + 0j)
+    add_products(register, states, (flips[used], phases[used]), coefficients[used])
 
 
 def split_like(strings: Sequence[Strings], values: np.ndarray) -> list[np.ndarray]:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .simd import (
+from qgraph_qiskit.simulation.statevector.simd import (
     LANE_BITS,
     LANES,
     accumulate,
@@ -19,7 +19,14 @@ from .simd import (
     store,
     total,
 )
-from .tiles import add_string, clear, read_string, tile_at, tile_vectors, walsh
+from qgraph_qiskit.simulation.statevector.tiles import (
+    add_string,
+    clear,
+    read_string,
+    tile_at,
+    tile_vectors,
+    walsh,
+)
 
 
 @kernel

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from .reductions import locate, tile_probabilities
-from .register import Register
+from qgraph_qiskit.simulation.statevector.reductions import locate, tile_probabilities
+from qgraph_qiskit.simulation.statevector.register import Register
 
 
 def sample_bits(

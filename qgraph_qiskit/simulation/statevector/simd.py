@@ -4,6 +4,9 @@ A `Vector` holds 8 reals, one a lane, or 8 complex numbers as their real parts f
 imaginary parts. LLVM splits it into whatever registers the processor has, so one source serves
 AVX-512, AVX2 and NEON. Memory is reached through raw pointers, which carry no reference counts;
 positions count vectors, not numbers.
+
+Numba notices changes only in the file of a cached `kernel`: after editing a function that a kernel
+of another file calls, delete this folder's `__pycache__`.
 """
 
 import ctypes

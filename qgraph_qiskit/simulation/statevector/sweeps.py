@@ -10,10 +10,20 @@ from typing import Any
 
 import numpy as np
 
-from .mixers import add_torques, mix
-from .phases import add_slopes, apply_phases, build_phases
-from .simd import LANE_BITS, advance, helper, inline, kernel, load, pointer, popcount, store
-from .tiles import Tile, gather, scatter, tile_at, tile_vectors
+from qgraph_qiskit.simulation.statevector.mixers import add_torques, mix
+from qgraph_qiskit.simulation.statevector.phases import add_slopes, apply_phases, build_phases
+from qgraph_qiskit.simulation.statevector.simd import (
+    LANE_BITS,
+    advance,
+    helper,
+    inline,
+    kernel,
+    load,
+    pointer,
+    popcount,
+    store,
+)
+from qgraph_qiskit.simulation.statevector.tiles import Tile, gather, scatter, tile_at, tile_vectors
 
 TILE_BITS = 14
 # Floats of scratch that a thread needs: two gathered tiles, and the tables of phases.

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from .simd import (
+from qgraph_qiskit.simulation.statevector.simd import (
     LANE_BITS,
     LANES,
     accumulate,

@@ -12,7 +12,7 @@ from scipy.linalg import expm
 
 import qgraph_qiskit as qg
 from qgraph_qiskit import simulation
-from qgraph_qiskit.encoding import ISING, dicke, product_formula
+from qgraph_qiskit.encoding import ISING, dicke, graph_state, product_formula
 from qgraph_qiskit.simulation.statevector import register, string_values, string_vjp, sweeps
 
 HOPPING = {"x[i,j] X[i] X[j]": 1, "x[i,j] Y[i] Y[j]": 1}
@@ -142,6 +142,39 @@ def test_families_of_larger_states(encoding, num_nodes, bits, tile_bits):
     assert_allclose(result[ISING], np.vdot(x, pairs), atol=1e-11)
     assert_allclose(result.m1[-1], probabilities @ spins.prod(axis=1), atol=1e-11)
     assert_gradient(encoding, graph, params, [ISING, "Z^5", "Z[i] Z^3 -> i", "x[i,j] Z[i] Z^3"])
+
+
+@pytest.mark.parametrize("num_nodes", [2, 7])
+@pytest.mark.parametrize("encoding", [*ENCODINGS.values(), graph_state()])
+def test_amplitudes_with_their_global_phase(encoding, num_nodes):
+    graph = oracles.random_graph(num_nodes, seed=9)
+    expected = oracles.state(encoding, graph)
+    assert_allclose(simulation.statevector_of(encoding, graph), expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("name", ENCODINGS)
+def test_jacobians_match_the_adjoint_method(name):
+    encoding, graph = ENCODINGS[name], oracles.random_graph(5, seed=10)
+    params, rng = random_params(encoding), np.random.default_rng(0)
+    slopes = simulation.jacobian(encoding, graph, params, ORBITS, normalize=False)
+    cotangents = [rng.normal(size=part.shape[:-1]) for part in slopes]
+    expected = simulation.vjp(encoding, [graph], params, ORBITS, [cotangents], normalize=False)
+    found = sum(np.tensordot(c, part, c.ndim) for c, part in zip(cotangents, slopes, strict=True))
+    assert_allclose(found, expected[0], atol=1e-10)
+
+
+def test_a_sum_of_one_qubit_terms():
+    terms = {"charge[i] X[i]": 0.5, "x[i,j] Y[i]": 1, "x[i,i] Z[i]": -2}
+    encoding, graph = qg.Encoding([ISING, terms]), oracles.random_graph(5, seed=11, density=0.3)
+    field = sum(scale * oracles.matrix(orbit, graph) for orbit, scale in terms.items())
+    state = expm(-0.8j * field) @ expm(-0.3j * oracles.matrix(ISING, graph)) @ np.full(32, 32**-0.5)
+    assert_allclose(simulation.statevector_of(encoding, graph, [0.3, 0.8]), state, atol=1e-12)
+    assert_gradient(encoding, graph, np.array([0.3, 0.8]), ORBITS)
+
+
+def test_an_endless_exponential_is_refused():
+    with pytest.raises(ValueError, match="at most 10,000,000"):
+        qg.exact(qg.Encoding([HOPPING]), nx.path_graph(3), [1e9])
 
 
 def test_families_match_every_orbit_by_both_routes():
