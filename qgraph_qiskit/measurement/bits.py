@@ -27,10 +27,10 @@ def count_ones(packed: np.ndarray, num_nodes: int) -> np.ndarray:
     return np.sum([unpack(rows, num_nodes).sum(axis=0, dtype=np.intp) for rows in blocks], axis=0)
 
 
-def pack(bits: Any) -> tuple[np.ndarray, int]:
+def pack(bits: Any, default_width: int | None = None) -> tuple[np.ndarray, int]:
     """Return new packed rows and their width, from an array, a `BitArray` or counts."""
     if isinstance(bits, Mapping):
-        bits = counts_to_bit_array(bits, None)
+        bits = counts_to_bit_array(bits, default_width)
     if not isinstance(bits, BitArray):
         return _pack_array(bits)
     if bits.size != 1:
@@ -70,12 +70,12 @@ def _pack_array(bits: Any) -> tuple[np.ndarray, int]:
     return np.concatenate(parts), array.shape[1]
 
 
-def counts_to_bit_array(counts: Mapping[Any, Any], num_nodes: int | None) -> BitArray:
+def counts_to_bit_array(counts: Mapping[Any, Any], default_width: int | None) -> BitArray:
     """Expand Qiskit's counts, whose keys are bit strings, hexadecimal text or integers."""
     if not counts:
         raise ValueError("counts must hold at least one outcome, got none.")
     outcomes, widths = zip(*map(_outcome, counts), strict=True)
-    known = ({*widths} | {num_nodes}) - {None}
+    known = set(filter(None, widths)) or set(filter(None, [default_width]))
     if len(known) != 1:
         raise ValueError(
             f"Every outcome must have one bit a node, got widths {sorted(known)}."

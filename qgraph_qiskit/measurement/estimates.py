@@ -135,10 +135,11 @@ class Estimates:
         for orbit in wanted:
             if orbit in known:
                 family, column = known[orbit]
-                value, error = (part[family][..., column] for part in self.families())
+                values, errors = self.families()
+                value, error = values[family][..., column], errors[family][..., column]
             else:
                 value, error = self._others[orbit]
-            own = np.array if orbit.order else float
+            own: Any = np.array if orbit.order else float
             results.append((own(value), own(error)))
         return results
 

@@ -43,7 +43,7 @@ def estimate(
             "graph. Pass shots[0], or call estimate on each."
         )
     if not isinstance(shots, Shots):
-        shots = Shots(shots)
+        shots, graph = Shots(shots, graph=graph), None
     graph = shots.checked_graph(graph)
     if mitigate and not shots.calibrations:
         raise ValueError(

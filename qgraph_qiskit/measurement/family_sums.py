@@ -5,7 +5,14 @@ from functools import lru_cache
 import numpy as np
 
 from qgraph_qiskit.graphs import Graph
-from qgraph_qiskit.measurement.moments import Families, FamilyLayout, Moments, contract, split_arcs
+from qgraph_qiskit.measurement.moments import (
+    Families,
+    FamilyLayout,
+    Moments,
+    contract,
+    serial_product,
+    split_arcs,
+)
 from qgraph_qiskit.measurement.tails import Columns, Profiles, profiles
 from qgraph_qiskit.measurement.tally import tally
 
@@ -57,7 +64,7 @@ class FamilyEvaluator:
         moments = Moments(counts, counts[:, None] - 2 * ones, ising)
         return moments, to_spins @ products @ to_spins.T
 
-    def sums(self, packed: np.ndarray, spins: None) -> np.ndarray:
+    def sums(self, packed: np.ndarray, spins: np.ndarray | None) -> np.ndarray:
         """Return the sums of m1, m2 and the flattened m3, and those of their squares."""
         moments, products = self.tables(packed)
         layout, counts = self._layout, moments.probability
@@ -66,7 +73,7 @@ class FamilyEvaluator:
         near = slice(seen[0], seen[-1] + 1)
         singles, pairs = layout.singles[..., near], layout.pairs[..., near]
         # A spin squares to 1, so the square of a node's value is linear in it again.
-        nodes = moments.spins[near].T @ (2 * singles[:, 0] * singles[:, 1]).T
+        nodes = serial_product(moments.spins[near].T, (2 * singles[:, 0] * singles[:, 1]).T)
         nodes += (singles**2).sum(axis=1) @ counts[near]
         squares = [
             layout.totals[:, 0] ** 2 @ counts,

@@ -119,12 +119,23 @@ def split_arcs(graph: Graph) -> Arcs:
     return Arcs(ends, weights, linear, (loop_total, total), (loop_norm, norm), scales)
 
 
+def serial_product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """Multiply matrices, in slices that BLAS keeps on one thread unless the job is large.
+
+    On a busy machine, waiting for its other threads takes a hundred times as long as the work.
+    """
+    if not 2**18 < len(left) * right.size < 2**24:
+        return left @ right
+    step, right = max(1, 2**18 // right.size), np.ascontiguousarray(right)
+    return np.concatenate([left[row : row + step] @ right for row in range(0, len(left), step)])
+
+
 def contract(moments: Moments, arcs: Arcs, layout: FamilyLayout) -> Families:
     """Apply the kernels to the moments. The result is linear in them."""
     probability, spins, ising = moments
     singles, pairs = layout.singles, layout.pairs
     m1 = layout.totals[:, 0] @ probability
-    m3 = spins.T @ singles[:, 1].T + singles[:, 0] @ probability
+    m3 = serial_product(spins.T, singles[:, 1].T) + singles[:, 0] @ probability
     by_subset = [probability * arcs.totals[1], (arcs.linear[1:] @ spins.T).ravel(), ising]
     edges = pairs.reshape(-1, 4 * len(ising)) @ np.concatenate(by_subset)
     m2 = np.concatenate([arcs.linear[0] @ m3 * arcs.scales[0], edges * arcs.scales[1]])

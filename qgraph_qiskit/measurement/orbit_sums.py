@@ -53,9 +53,9 @@ class OrbitEvaluator:
         masks, pins = np.unique([pin_mask(orbit) for orbit in orbits], return_inverse=True)
         counts = np.array([orbit.counts[2] for orbit in orbits])
         low, high = int(counts.min()), int(counts.max())
-        self._pins, self._counts = pins, counts
         self.weight = max(orbit.weight for orbit in orbits)
-        self._terms = _merged_terms(nodes, coefficients, entry, masks)
+        self._terms, patterns = _merged_terms(nodes, coefficients, entry, masks)
+        self._pins, self._counts = patterns[pins], counts
         self._table = np.array([krawtchouk(n - first.num_indices, k) for k in range(low, high + 1)])
         self._orbits, self._num_nodes, self._low, self._high = orbits, n, low, high
         self.work = (n + len(self._terms.nodes) * len(masks)) * (high + 1)
@@ -175,8 +175,12 @@ class SumEvaluator:
 
 def _merged_terms(
     nodes: np.ndarray, coefficients: np.ndarray, entry: np.ndarray, masks: np.ndarray
-) -> Terms:
-    """Merge the assignments of one entry to the same set of nodes, such as an edge's two arcs."""
+) -> tuple[Terms, np.ndarray]:
+    """Merge the assignments of one entry to the same set of nodes, such as an edge's two arcs.
+
+    Patterns of pins that then agree, as `Z[i]` and `Z[j]` do on an undirected graph, are kept
+    once. The second result says which one stands for each of `masks`.
+    """
     count = nodes.shape[1]
     ranks = nodes.argsort(axis=1).argsort(axis=1)
     subsets = (1 << ranks) @ (masks >> np.arange(count)[:, None] & 1)
@@ -189,7 +193,11 @@ def _merged_terms(
     where = (fresh.cumsum()[:, None] - 1, np.arange(len(masks)), subsets[order])
     np.add.at(merged, where, coefficients[order, None])
     starts = keys[fresh, 0].searchsorted(np.arange(entry.max(initial=-1) + 2))
-    return Terms(np.array(keys[fresh, 1:], order="C"), merged, starts)
+    distinct: dict[bytes, int] = {}
+    first = [distinct.setdefault(merged[:, p].tobytes(), p) for p in range(len(masks))]
+    kept = np.array([*distinct.values()])
+    terms = Terms(np.array(keys[fresh, 1:], order="C"), merged.take(kept, axis=1), starts)
+    return terms, kept.searchsorted(first)
 
 
 def orbit_evaluators(

@@ -52,9 +52,11 @@ class Shots:
         blocks: Iterable[int] | None = None,
         metadata: Mapping[str, Any] | None = None,
     ) -> None:
-        self.packed, self.num_nodes = pack(bits)
+        self.graph = None if graph is None else as_graph(graph)
+        self.packed, self.num_nodes = pack(bits, self.graph.num_nodes if self.graph else None)
         self.packed.flags.writeable = False
-        self.graph = None if graph is None else self._check_width(as_graph(graph))
+        if self.graph:
+            self._check_width(self.graph)
         self.params = None if params is None else real_array(params, "params")
         self.calibrations = self._checked_calibrations(calibration)
         self.blocks = None if blocks is None else self._checked_sizes(blocks, "blocks")
@@ -65,7 +67,7 @@ class Shots:
 
     @classmethod
     def from_counts(
-        cls, counts: Mapping[Any, Any], *, num_nodes: int | None = None, **details: Any
+        cls, counts: Mapping[Any, Any], num_nodes: int | None = None, **details: Any
     ) -> "Shots":
         """Make shots from Qiskit's counts, in which node 0 is the rightmost bit.
 
@@ -74,9 +76,10 @@ class Shots:
             num_nodes: The width, if neither the outcomes nor a `graph` tell it.
             **details: As for the constructor.
         """
-        if num_nodes is None and details.get("graph") is not None:
-            num_nodes = as_graph(details["graph"]).num_nodes
-        return cls(counts_to_bit_array(counts, num_nodes), **details)
+        shots = cls(counts_to_bit_array(counts, num_nodes) if num_nodes else counts, **details)
+        if num_nodes not in (None, shots.num_nodes):
+            raise ValueError(f"num_nodes is {num_nodes}, but outcomes have {shots.num_nodes} bits.")
+        return shots
 
     @classmethod
     def concatenate(cls, parts: Iterable["Shots"]) -> "Shots":

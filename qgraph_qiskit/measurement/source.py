@@ -42,13 +42,15 @@ class ShotSource:
             evaluator = FamilyEvaluator(self.graph, layout)
             means, variances = self._statistics.estimate(evaluator)
             return evaluator.split(means), evaluator.split(np.sqrt(variances))
-        m1, m2, m3 = (np.moveaxis(self.evaluate(orbits), 0, -1).copy() for orbits in layout.orbits)
+        m1, m2, m3 = (
+            np.moveaxis(np.array(self.evaluate(orbits)), 0, -1).copy() for orbits in layout.orbits
+        )
         return (m1[0], m2[0], m3[0]), (m1[1], m2[1], m3[1])
 
     def evaluate(self, orbits: Sequence[Orbit]) -> list[tuple[np.ndarray, np.ndarray]]:
         """Return each orbit's value and standard error."""
         n = self.graph.num_nodes
-        found = {}
+        found: dict[Orbit, tuple[np.ndarray, np.ndarray]] = {}
         for group, evaluator in orbit_evaluators(self.graph, self._checked(orbits)):
             means, variances = self._statistics.estimate(evaluator)
             dense = np.zeros((2, len(group), n ** group[0].order))

@@ -182,7 +182,7 @@ class Statistics:
         wanted = 4 * max(evaluator.weight, 8) * count // min(calibration.shots or [count])
         rows = np.concatenate([p[:: max(1, count // max(wanted, _MIN_SLOPE_SHOTS))] for p in parts])
         rows.flags.writeable = False
-        # The derivatives of a corrected spin y by P(1|0) and P(0|1) are (y + 1) / a and (y - 1) / a.
+        # A corrected spin y has the slopes (y + 1) / a by P(1|0), and (y - 1) / a by P(0|1).
         chain = (spins[:, None] + [[1], [-1]]) * (calibration.stderr / calibration.contrast).T[
             ..., None
         ]

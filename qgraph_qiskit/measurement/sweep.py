@@ -126,12 +126,14 @@ def _pin(spins: np.ndarray, terms: Terms, t: int, products: np.ndarray, pinned: 
             subset = np.uint64(below + (1 << index))
             for s in range(size):
                 products[subset, s] = products[below, s] * spins[node, s]
-    pinned.fill(0.0)
     for pins in range(len(pinned)):
+        keep = 0.0
         for which in range(len(products)):
             factor = terms.coefficients[t, pins, which]
-            for s in range(size if factor else 0):
-                pinned[pins, s] += factor * products[which, s]
+            if factor or (which == len(products) - 1 and not keep):
+                for s in range(size):
+                    pinned[pins, s] = keep * pinned[pins, s] + factor * products[which, s]
+                keep = 1.0
 
 
 @kernel
@@ -194,7 +196,7 @@ def sweep(
     n, m, (_, num_pins, counts, _) = len(levels), nodes.shape[1], sums.shape
     corrected = len(table) == 0
     rows = counts if not corrected else low + counts if turns[0] == 1 else n + 1
-    tile = max(1, min(TILE if rows < 16 else TILE // 2, len(packed)))
+    tile = max(1, min(TILE // 2, len(packed)))
     bits, weights = np.empty((n + 1, tile), np.uint8), np.empty(tile, np.uint32)
     spins, means, carry = np.ones((n, tile)), np.ones((m + 1, rows, tile)), np.ones(tile)
     products, pinned = np.ones((1 << m, tile)), np.ones((num_pins, tile))

@@ -32,7 +32,7 @@ def unseen_shots(counts: np.ndarray) -> np.ndarray:
 def _upper_tail(counts: np.ndarray) -> np.ndarray:
     """Continue the outermost shots geometrically: no log-concave distribution has a longer tail."""
     above = counts[::-1].cumsum()
-    last = len(counts) - 1 - above.searchsorted(1)
+    last = int(counts.nonzero()[0][-1])
     inner = above.searchsorted(min(_OUTERMOST_SHOTS, above[-1]))
     excess = above[:inner].sum() + 1
     ratio = excess / (excess + above[inner])

@@ -4,13 +4,14 @@ Run this file for the table in docs/observables.md.
 """
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 import qgraph_qiskit as qg
 from qgraph_qiskit.measurement import Calibration, Moments, family_values
 
 
 def chain(ones, stay=0.0):
-    """P(bit i = 1 | bit i - 1), shape (n, 2): keep the last bit with probability |stay|, else draw."""
+    """P(bit i = 1 | bit i - 1), shape (n, 2). With probability |stay| a bit follows the last."""
     kept = np.array([0, 1] if stay >= 0 else [1, 0])
     steps = (1 - abs(stay)) * ones[:, None] + abs(stay) * kept
     steps[0] = ones[0]
@@ -83,7 +84,7 @@ def draw(state, num_shots, rng):
 
 
 def misread(bits, rates, rng, calibration_shots=None):
-    """Flip bits at the rates (2, n), and attach a calibration of that many shots, or an exact one."""
+    """Flip bits at the rates (2, n), and attach a measured calibration or an exact one."""
     dice = rng.random(bits.shape, dtype=np.float32)
     noisy = bits ^ ((dice < rates[1]) & bits | (dice < rates[0]) & ~bits)
     if calibration_shots is None:
@@ -113,3 +114,41 @@ def coverage(state, n, num_shots, runs, *, rates=None, max_weight=None):
         for f in range(3)
     ]
     return np.array(by_weight)[:, 1:] / runs
+
+
+def print_coverage():
+    print("| Nodes | Shots | Readout | Weights 1 and 2 | Worst weight |\n|---|---|---|---|---|")
+    for n, num_shots, runs, corrected in [
+        (20, 200, 1000, False),
+        (20, 4096, 1000, False),
+        (100, 4096, 500, False),
+        (20, 4096, 400, True),
+        (100, 1000, 100, True),
+    ]:
+        rates = np.random.default_rng(1).uniform(0.01, 0.1, (2, n)) if corrected else None
+        table = np.array([coverage(s, n, num_shots, runs, rates=rates) for s in states(n).values()])
+        low, readout = table[:, :, :2].mean(axis=(1, 2)), "corrected" if corrected else "perfect"
+        cells = f"{low.min():.0%} to {low.max():.0%} | {table.min():.0%}"
+        print(f"| {n} | {num_shots:,} | {readout} | {cells} |", flush=True)
+
+
+def print_readout_gain():
+    print("| Nodes | Raw | Corrected | Largest ratio |\n|---|---|---|---|")
+    for n in (20, 100):
+        rng, graph, errors = np.random.default_rng(n), path_graph(n), []
+        for state in states(n).values():
+            rates = rng.uniform(0.01, 0.1, (2, n))
+            shots = misread(draw(state, 100_000, rng), rates, rng, 10_000)
+            both = [qg.estimate(shots, graph, 4, mitigate=flag) for flag in (False, True)]
+            misses = [flatten(est.families()[0]) - truth(state, graph, 4) for est in both]
+            errors.append(np.sqrt(np.square(misses).mean(axis=1)))
+        raw, corrected = np.transpose(errors)
+        print(
+            f"| {n} | {raw.mean():.4f} | {corrected.mean():.4f} | {(corrected / raw).max():.2f} |"
+        )
+
+
+if __name__ == "__main__":
+    with threadpool_limits(1):
+        print_readout_gain()
+        print_coverage()
