@@ -11,11 +11,12 @@ from typing import Annotated, Any
 import typer
 
 import qgraph_qiskit
+from qgraph_qiskit.cli.distinguish import distinguish
 from qgraph_qiskit.cli.features import features
 from qgraph_qiskit.cli.info import info
 from qgraph_qiskit.cli.run import run
 
-COMMANDS: list[Callable[..., None]] = [features, info, run]
+COMMANDS: list[Callable[..., None]] = [features, distinguish, info, run]
 
 app = typer.Typer(
     add_completion=False,
