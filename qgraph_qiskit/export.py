@@ -149,21 +149,30 @@ def check_destination(path: str | os.PathLike[str]) -> Path:
     return target
 
 
-def write_report(report: Report, path: str | os.PathLike[str]) -> list[Path]:
+def check_not_input(target: Path, inputs: Sequence[Path]) -> None:
+    """Refuse to write over a file that the results were made from."""
+    if target.exists() and any(path.exists() and target.samefile(path) for path in inputs):
+        raise ValueError(f"The output would overwrite the input {target}. Choose another name.")
+
+
+def write_report(
+    report: Report, path: str | os.PathLike[str], *, inputs: Sequence[Path] = ()
+) -> list[Path]:
     """Write a report in the format that the suffix names, and return the files written.
 
     NPZ and JSON hold everything in one file. `out.csv` holds the main table, with each other
     table in `out.NAME.csv` and the settings in `out.settings.json`. Figures go to `out.NAME.png`.
-    No file appears or changes until all are complete.
+    No file appears or changes until all are complete, and none replaces one of `inputs`.
     """
     target = check_destination(path)
     target.parent.mkdir(parents=True, exist_ok=True)
-    written = []
+    files: dict[Path, IO[bytes]] = {}
     with ExitStack() as stack:
 
         def create(suffix: str) -> IO[bytes]:
-            written.append(target.with_name(target.stem + suffix))
-            return stack.enter_context(atomic_write(written[-1]))
+            name = target.with_name(target.stem + suffix)
+            check_not_input(name, inputs)
+            return files.setdefault(name, stack.enter_context(atomic_write(name)))
 
         if target.suffix.lower() == ".csv":
             for k, (name, table) in enumerate(report.tables.items()):
@@ -175,7 +184,10 @@ def write_report(report: Report, path: str | os.PathLike[str]) -> list[Path]:
             create(target.suffix).writelines(map(str.encode, _json_pieces(report)))
         for name, figure in report.figures.items():
             figure.savefig(create(f".{name}.png"), format="png", dpi=150, bbox_inches="tight")
-    return written
+        # A full disk must show before the first file is put in place.
+        for file in files.values():
+            file.flush()
+    return list(files)
 
 
 def write_csv(table: Table, file: IO[bytes]) -> None:

@@ -24,6 +24,7 @@ def features(
     sampling: Settings,
     preview: Annotated[bool, Option("--preview", help="Show the cost and send nothing.")] = False,
     seed: options.Seed = None,
+    workers: options.Workers = None,
     data: Settings,
 ) -> None:
     """Estimate every M1-M3 observable of each graph."""
@@ -38,5 +39,6 @@ def features(
         normalize=normalize,
         preview=preview,
         seed=seed,
+        workers=workers,
         output=output,
     )

@@ -22,6 +22,9 @@ Output = Annotated[
     Option("--output", "-o", help="A .csv, .npz or .json file, or - for CSV on standard output."),
 ]
 Seed = Annotated[int | None, Option(help="The seed of everything random. [default: 0]")]
+Workers = Annotated[
+    str | None, Option(help="A number of processes, or a Dask scheduler's address (tcp://...).")
+]
 MaxWeight = Annotated[int | None, Option(help="The most Pauli letters in an observable.")]
 Observables = Annotated[
     list[str] | None,

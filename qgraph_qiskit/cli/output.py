@@ -20,14 +20,12 @@ def execute(kind: str, **settings: Any) -> None:
 def deliver(config: Any) -> None:
     """Run a config, write its report if it names an output, and print the summary."""
     from qgraph_qiskit.experiments import run_experiment
-    from qgraph_qiskit.export import check_destination, write_csv, write_report
+    from qgraph_qiskit.export import check_destination, check_not_input, write_csv, write_report
 
     piped = str(config.output) == "-"
+    inputs = list(_paths(config.model_dump(exclude={"output"})))
     if config.output and not piped:
-        target = check_destination(config.output)
-        for path in _paths(config.model_dump(exclude={"output"})):
-            if target.exists() and path.exists() and target.samefile(path):
-                raise ValueError(f"output must not overwrite the input {path}.")
+        check_not_input(check_destination(config.output), inputs)
     report = run_experiment(config)
     if piped:
         main, *others = report.tables
@@ -37,7 +35,7 @@ def deliver(config: Any) -> None:
         return
     # Writing comes first, so that a closed pipe cannot cost the results.
     try:
-        written = write_report(report, config.output) if config.output else []
+        written = write_report(report, config.output, inputs=inputs) if config.output else []
     finally:
         typer.echo(str(report))
     if written:

@@ -10,6 +10,7 @@ from pydantic import (
     BaseModel,
     BeforeValidator,
     ConfigDict,
+    Field,
     NonNegativeFloat,
     NonNegativeInt,
     PositiveInt,
@@ -54,11 +55,13 @@ class Experiment(Section):
         kind: The module that runs it.
         output: Where the report goes: a CSV, NPZ or JSON file, or "-" for CSV on standard output.
         seed: The seed of everything random.
+        workers: A number of processes, or a Dask scheduler's address, to spread the work over.
     """
 
     kind: str = ""
     output: Path | None = None
     seed: NonNegativeInt = 0
+    workers: PositiveInt | Annotated[str, Field(pattern="://")] | None = None
 
 
 class DataConfig(Section):

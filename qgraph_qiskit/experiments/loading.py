@@ -6,6 +6,7 @@ import pkgutil
 import re
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
@@ -141,6 +142,22 @@ def _known_keys(annotation: Any) -> Iterator[str]:
         yield from _known_keys(argument)
 
 
+@contextmanager
+def _spread(workers: int | str | None) -> Iterator[None]:
+    with ExitStack() as stack:
+        if workers is not None:
+            from joblib import parallel_config
+
+            if isinstance(workers, str):
+                from distributed import Client
+
+                stack.enter_context(Client(workers))
+                stack.enter_context(parallel_config(backend="dask"))
+            else:
+                stack.enter_context(parallel_config(backend="loky", n_jobs=workers))
+        yield
+
+
 def run_experiment(config: Experiment) -> Report:
     """Run a config, and return its report with the config among the settings. Nothing is written.
 
@@ -149,5 +166,6 @@ def run_experiment(config: Experiment) -> Report:
         >>> run_experiment(make_config(settings)).tables["graphs"]["name"][0]
         'Florentine families'
     """
-    report: Report = _module(config.kind).run(config)
+    with _spread(config.workers):
+        report: Report = _module(config.kind).run(config)
     return replace(report, settings={"config": config.model_dump(mode="json"), **report.settings})

@@ -103,3 +103,10 @@ def test_help_loads_nothing_heavy():
     assert "features" in result.stdout
     loaded = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
     assert not loaded & {"numpy", "qiskit", "pydantic", "networkx"}
+
+
+def test_a_second_table_never_replaces_the_input(qgraph):
+    Path("edges.csv").rename("g.nodes.csv")
+    result = qgraph("features g.nodes.csv -o g.csv --weight km --backend exact --nodes")
+    assert "overwrite the input" in result.stderr
+    assert {path.name: path.read_text() for path in Path().iterdir()} == {"g.nodes.csv": EDGES}

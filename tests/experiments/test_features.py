@@ -103,3 +103,14 @@ def test_a_fake_device_in_a_session_after_a_preview(run, graphs, tmp_path):
     assert row["Z"] == pytest.approx(
         qg.exact(qg.extended_qaoa(1), graphs[0], ANGLES)["Z"], abs=0.15
     )
+
+
+def test_a_dask_cluster_gives_the_same_table(run, graphs):
+    distributed = pytest.importorskip("distributed")
+    options = {"sampling": {"backend": "exact"}, "nodes": True}
+    with distributed.LocalCluster(
+        n_workers=1, threads_per_worker=2, host="127.0.0.1", dashboard_address=None
+    ) as cluster:
+        spread = run(graphs * 20, workers=cluster.scheduler_address, **options)
+        assert cluster.scheduler.n_tasks >= 3
+    assert spread.frame("nodes").equals(run(graphs * 20, **options).frame("nodes"))

@@ -84,9 +84,10 @@ def _is_matrix(square: Square, table: Table, options: Options) -> bool:
 
 def _is_gset(table: Table) -> bool:
     """Whether the first row counts the nodes and the edges."""
-    first, rest = table.rows[0], table.rows[1:]
-    if len(first) != 2 or not rest or not all(map(str.isdecimal, first)):
+    first = table.rows[0]
+    if len(first) != 2 or len(table.rows) < 2 or not all(map(str.isdecimal, first)):
         return False
+    rest = table.rows[1:]
     if all(len(row) == 3 for row in rest[:100]):
         return table.separator in " \t" or int(first[1]) == len(rest)
     num_nodes, num_edges = map(int, first)

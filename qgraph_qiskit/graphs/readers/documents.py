@@ -93,7 +93,7 @@ def _with_records(listing: Listing, columns: Mapping[str, Any], options: Options
         source, target = (listing.nodes[position] for position in listing.pairs[k])
         return f"of the edge from {source!r} to {target!r}"
 
-    listing.weights, others = split_weights(columns, options, locate)
+    listing.weights, others = split_weights(columns, options, locate, count=len(listing.pairs))
     listing.edge_attributes = {
         key: [None if value == "" else value for value in values] for key, values in others.items()
     }

@@ -36,6 +36,7 @@ _SOURCE = re.compile(_ROLE % "source|src|from|origin|start|sender|parent|cue")
 _TARGET = re.compile(_ROLE % "target|tgt|dst|dest|destination|to|end|receiver|child")
 # These are names of columns only if no edge uses them as names of nodes.
 _SHORT_NAMES = re.compile(r"u v|i j|row col(umn)?|(node|vertex|id)(1 \2(2)|a \2b)")
+_MISSING = ("n/a", "na", "#n/a", "null", "none", "?", "-")
 _GRAPH_COLUMNS = ("graph", "graphid", "graphname")
 
 
@@ -79,14 +80,14 @@ def _precedes_data(table: Table, k: int) -> bool:
 def _has_header(table: Table, options: Options) -> bool:
     if options.header is not None:
         return options.header
-    first, rest = table.rows[0], table.rows[1:]
-    sample = list(itertools.zip_longest(*rest[:1000], fillvalue=""))
+    first, rest = table.rows[0], table.rows[1:1000]
+    sample = list(itertools.zip_longest(*rest, fillvalue=""))
     numeric = [k for k, cells in enumerate(sample[: len(first)]) if holds_numbers(cells)]
     lone_edge = not rest and (len(first) == 2 or any(map(is_number, first)))
-    if lone_edge or any(is_number(first[k]) for k in numeric):
+    if lone_edge or any(is_number(first[k]) or first[k].lower() in _MISSING for k in numeric):
         return False
     ends = set(first[:2])
-    if any(not ends.isdisjoint(row[:2]) for row in rest):
+    if any(not ends.isdisjoint(table.column(k)[1:]) for k in (0, 1)):
         return False
     if any(first[k] for k in numeric) or _SHORT_NAMES.fullmatch(
         " ".join(map(column_key, first[:2]))
@@ -103,7 +104,7 @@ def _columns(table: Table, has_header: bool) -> dict[str, Sequence[str]]:
     body = table.after(has_header)
     if not body.rows:
         raise ValueError("The file has a header but no edges.")
-    width = max(map(len, body.rows))
+    width = body.width
     names = table.rows[0] if has_header else [str(k + 1) for k in range(width)]
     if has_header and len(names) + 1 == width == min(map(len, body.rows)) and _numbered(body):
         names = ["", *names]
@@ -116,10 +117,7 @@ def _columns(table: Table, has_header: bool) -> dict[str, Sequence[str]]:
     filled = [name for name in names if name]
     if len(set(filled)) < len(filled):
         raise ValueError(f"The columns must have different names, got {names}.")
-    return {
-        name or ("" if k == 0 else str(k + 1)): [r[k] if k < len(r) else "" for r in body.rows]
-        for k, name in enumerate(names)
-    }
+    return {name or ("" if k == 0 else str(k + 1)): body.column(k) for k, name in enumerate(names)}
 
 
 def _numbered(body: Table) -> bool:
@@ -161,7 +159,11 @@ def edge_list_graphs(table: Table, options: Options, name: str) -> Iterator[Grap
         columns = {key: [cells[k] for k in edges] for key, cells in columns.items()}
     directed = _declared_direction(table, columns)
     weights, others = split_weights(
-        columns, options, lambda k: f"on line {lines[edges[k]]}", european=table.european
+        columns,
+        options,
+        lambda k: f"on line {lines[edges[k]]}",
+        count=len(edges),
+        european=table.european,
     )
     attributes = {key: _typed(cells, table, options) for key, cells in others.items() if any(cells)}
     whole = Listing(
@@ -229,17 +231,20 @@ def number_nodes(
     sources: Sequence[str], targets: Sequence[str]
 ) -> tuple[list[Hashable], np.ndarray]:
     """Return the nodes (integers in order, other names as they appear) and the edges' positions."""
-    texts = dict.fromkeys(itertools.chain.from_iterable(zip(sources, targets, strict=True)))
-    texts.pop("", None)
-    labels = node_labels(list(texts))
+    ends = [""] * (2 * len(sources))
+    ends[::2], ends[1::2] = sources, targets
+    # One pass gives each name the index of its first occurrence.
+    first: dict[str, int] = {}
+    codes = np.fromiter(map(first.setdefault, ends, itertools.count()), np.intp, len(ends))
+    first.pop("", None)
+    labels = node_labels(list(first))
     nodes: list[Any] = list(dict.fromkeys(labels))
     if isinstance(nodes[0], int):
         nodes.sort()
     place = {node: k for k, node in enumerate(nodes)}
-    position = {text: place[label] for text, label in zip(texts, labels, strict=True)} | {"": -1}
-    pairs = np.column_stack(
-        [np.fromiter(map(position.get, ends), np.intp, len(ends)) for ends in (sources, targets)]
-    )
+    positions = np.full(len(ends), -1)
+    positions[list(first.values())] = [place[label] for label in labels]
+    pairs = positions[codes].reshape(-1, 2)
     return nodes, pairs[pairs[:, 1] >= 0]
 
 

@@ -33,7 +33,7 @@ class Square:
 
 def as_square(table: Table, header: bool | None) -> Square | None:
     """Return the table as a matrix if its shape allows: names above, beside, both or none."""
-    rows, width = table.rows, max(map(len, table.rows))
+    rows, width = table.rows, table.width
     if len(rows) > width + 1:
         return None
     for side in (0, -1) if header is not False and len(rows) > 1 else ():
@@ -53,7 +53,7 @@ def as_square(table: Table, header: bool | None) -> Square | None:
 def _named_twice(table: Table, side: int, header: bool | None) -> Square | None:
     """Match the names in the first or last column with those in the first row."""
     above, body = table.rows[0], table.after(1)
-    width = max(map(len, body.rows))
+    width = body.width
     # R and DataFrame.to_string leave out the corner cell.
     if side == 0 and len(above) == len(body.rows) == width - 1:
         if width <= 3 and is_number(above[0]) and not header:

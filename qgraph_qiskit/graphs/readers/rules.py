@@ -83,11 +83,16 @@ def merge(rows: np.ndarray, weights: np.ndarray | None) -> Feature:
 
 def has_reverse(pairs: np.ndarray) -> bool:
     """Return whether some pair of different nodes is listed in both directions."""
-    arcs = merge(pairs[pairs[:, 0] != pairs[:, 1]], None).indices
-    return len(merge(np.sort(arcs, axis=1), None).values) < len(arcs)
+    sources, targets = pairs[pairs[:, 0] != pairs[:, 1]].T
+    # Sorted by node pair and then direction, such a pair's two keys differ in the last bit.
+    low, high = np.minimum(sources, targets), np.maximum(sources, targets)
+    keys = np.sort((low << 32 | high) << 1 | (sources < targets))
+    return bool((keys[1:] ^ keys[:-1] == 1).any())
 
 
 def _is_mirrored(pairs: np.ndarray, weights: np.ndarray | None) -> bool:
+    if not has_reverse(pairs):
+        return False
     forward, backward = merge(pairs, weights), merge(pairs[:, ::-1], weights)
     return np.array_equal(forward.indices, backward.indices) and np.array_equal(
         forward.values, backward.values
@@ -123,10 +128,10 @@ def weight_column(columns: Columns, options: Options) -> str | None:
 
 
 def split_weights(
-    columns: Columns, options: Options, locate: Locate, *, european: bool = False
+    columns: Columns, options: Options, locate: Locate, *, count: int, european: bool = False
 ) -> tuple[np.ndarray | None, Columns]:
-    """Return the weights, if any, and the other columns. An edge without the attribute weighs 1."""
-    name = weight_column(columns, options)
+    """Return the weights of `count` edges, if any, and the other columns. None weighs 1."""
+    name = weight_column(columns, options) if count else None
     others = {k: v for k, v in columns.items() if k != name and column_key(k) not in IDENTIFIERS}
     if name is None:
         return None, others

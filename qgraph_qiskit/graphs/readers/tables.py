@@ -3,14 +3,36 @@
 import ast
 import csv
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from functools import cached_property
+from itertools import repeat
+from typing import Any, Self
 
 from qgraph_qiskit.graphs.readers.cells import is_number
 
 _SAMPLE = 200
 _DICT = re.compile(r"(\S+)\s+(\S+)\s+(\{.*\})\s*")
+
+
+@dataclass(frozen=True)
+class _Grid(Sequence[list[str]]):
+    """Full rows of one width, in one flat list: a list for each row would double the time."""
+
+    cells: list[str]
+    width: int
+
+    def __len__(self) -> int:
+        return len(self.cells) // self.width
+
+    def __getitem__(self, index: Any) -> Any:
+        rows = range(len(self))[index]
+        if isinstance(rows, int):
+            return self.cells[rows * self.width : (rows + 1) * self.width]
+        return _Grid(self.cells[rows.start * self.width : rows.stop * self.width], self.width)
+
+    def __iter__(self) -> Iterator[list[str]]:
+        return map(list, zip(*[iter(self.cells)] * self.width, strict=True))
 
 
 @dataclass(frozen=True)
@@ -34,14 +56,25 @@ class Table:
         """Whether the file is of the kind that a decimal-comma locale saves."""
         return self.separator == ";"
 
+    @cached_property
+    def width(self) -> int:
+        """The length of the longest row."""
+        return self.rows.width if isinstance(self.rows, _Grid) else max(map(len, self.rows))
+
+    def column(self, k: int) -> list[str]:
+        """Return cell k of each row, which is empty where a row is shorter."""
+        if isinstance(self.rows, _Grid) and k < self.width:
+            return self.rows.cells[k :: self.width]
+        return [row[k] if k < len(row) else "" for row in self.rows]
+
     @property
     def shape(self) -> str:
         """The size, for messages."""
-        return f"{len(self.rows)} rows of up to {max(map(len, self.rows))} cells"
+        return f"{len(self.rows)} rows of up to {self.width} cells"
 
     def after(self, count: int) -> Self:
         """Return the table without its first `count` rows."""
-        return replace(self, rows=self.rows[count:], lines=self.lines[count:])
+        return replace(self, rows=self.rows[count:], lines=self.lines[count:]) if count else self
 
 
 def read_table(text: str) -> Table:
@@ -55,9 +88,11 @@ def read_table(text: str) -> Table:
         lines[0] = ""
     sample = [line for line in lines[: 10 * _SAMPLE] if line.strip() and line[0] not in "#%"]
     separator = hint[1] if hint else _separator(sample[:_SAMPLE] or lines[:_SAMPLE])
-    comments = _take_comments(lines, separator) if re.search("[#%`]", text) else []
+    comments = _take_comments(lines, separator) if any(mark in text for mark in "#%`") else []
     if sample and _DICT.fullmatch(sample[0]):
         return replace(_from_dicts(lines), comments=comments)
+    if '"' not in text and (regular := _split_regular(lines, separator)):
+        return Table(*regular, comments, separator)
     rows, numbers = _split(lines, separator, quoted='"' in text)
     if not rows:
         raise ValueError("The file holds no graph: it is empty, or all comments.")
@@ -116,6 +151,22 @@ def _take_comments(lines: list[str], separator: str) -> list[str]:
             comments.append(line.lstrip("#%").strip())
         lines[k] = ""
     return comments
+
+
+def _split_regular(lines: list[str], separator: str) -> tuple[_Grid, range] | None:
+    """Split in one go the usual large file, in which every row has every cell."""
+    first = next((k for k, line in enumerate(lines) if line), 0)
+    body = lines[first : len(lines) - (not lines[-1])]
+    counts = set(map(str.count, body, repeat(separator)))
+    if len(counts) != 1:
+        return None
+    joined = separator.join(body)
+    cells = joined.split(separator)
+    if separator != " ":
+        cells = list(map(str.strip, cells))
+    if not all(cells) or (separator == " " and not joined.isprintable()):
+        return None
+    return _Grid(cells, counts.pop() + 1), range(first + 1, first + 1 + len(body))
 
 
 def _split(lines: list[str], separator: str, *, quoted: bool) -> tuple[list[list[str]], list[int]]:
