@@ -12,10 +12,19 @@ from qgraph_qiskit.measurement.sweep import Readout, Terms, run_sweep, turning_p
 from qgraph_qiskit.measurement.tails import Columns, profiles
 from qgraph_qiskit.symmetry import Orbit
 
-_MAX_VALUES = 20_000_000
+_MAX_VALUES = 4_000_000
 _MATRIX = (None, (), (0, 1))
 
 Slopes = tuple[np.ndarray, np.ndarray]
+
+
+def check_size(what: str, num_values: int, graph: Graph) -> None:
+    """Refuse a request that is too large, before anything is allocated for it."""
+    if num_values > _MAX_VALUES:
+        raise ValueError(
+            f"{what} has {num_values:,} values on {graph.title}; the limit is {_MAX_VALUES:,}. "
+            "Ask for fewer output indices or a lower max_weight."
+        )
 
 
 def support(orbit: Orbit) -> tuple:
@@ -31,11 +40,7 @@ class OrbitEvaluator:
 
     def __init__(self, graph: Graph, orbits: Sequence[Orbit]) -> None:
         first, n = orbits[0], graph.num_nodes
-        if n**first.order * len(orbits) > _MAX_VALUES:
-            raise ValueError(
-                f"{str(first)!r} has {n**first.order * len(orbits):,} values on {graph.title}; "
-                f"the limit is {_MAX_VALUES:,}."
-            )
+        check_size(repr(str(first)), n**first.order * len(orbits), graph)
         nodes, coefficients = first.assignments(graph)
         nodes, coefficients = nodes[coefficients != 0], coefficients[coefficients != 0]
         flat = nodes[:, list(first.output_indices)] @ n ** np.arange(first.order)[::-1]

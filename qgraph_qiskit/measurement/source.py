@@ -9,7 +9,7 @@ from qgraph_qiskit.graphs import Graph
 from qgraph_qiskit.measurement.family_sums import FamilyEvaluator
 from qgraph_qiskit.measurement.krawtchouk import check_diagonal
 from qgraph_qiskit.measurement.moments import Families, Moments, family_layout
-from qgraph_qiskit.measurement.orbit_sums import SumEvaluator, orbit_evaluators
+from qgraph_qiskit.measurement.orbit_sums import SumEvaluator, check_size, orbit_evaluators
 from qgraph_qiskit.measurement.shots import Shots
 from qgraph_qiskit.measurement.statistics import Statistics
 from qgraph_qiskit.symmetry import Orbit
@@ -37,7 +37,9 @@ class ShotSource:
 
     def families(self, max_weight: int | None) -> tuple[Families, Families]:
         """Return (m1, m2, m3) and their standard errors."""
-        layout = family_layout(self.graph.num_nodes, max_weight)
+        n = self.graph.num_nodes
+        check_size("M3", n * (2 * n if max_weight is None else 2 * max_weight + 1), self.graph)
+        layout = family_layout(n, max_weight)
         if not self.mitigate:
             evaluator = FamilyEvaluator(self.graph, layout)
             means, variances = self._statistics.estimate(evaluator)

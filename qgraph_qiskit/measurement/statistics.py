@@ -47,9 +47,7 @@ class Statistics:
         self._spins: dict[Calibration | None, np.ndarray] = {
             calibration: calibration.corrected_spins(graph) for calibration, _ in self._stretches
         }
-        self._gain = (
-            float(np.sqrt(np.mean(np.square([*self._spins.values()])))) if self._spins else 1.0
-        )
+        self._gain = float(np.sqrt(np.square([*self._spins.values()] or [1.0]).mean()))
         self._measured = [rates for rates in self._spins if rates and rates.shots]
         stops = list(itertools.accumulate(shots.blocks or [shots.num_shots]))
         step = -(-len(stops) // _MAX_BLOCKS)
@@ -183,9 +181,8 @@ class Statistics:
         rows = np.concatenate([p[:: max(1, count // max(wanted, _MIN_SLOPE_SHOTS))] for p in parts])
         rows.flags.writeable = False
         # A corrected spin y has the slopes (y + 1) / a by P(1|0), and (y - 1) / a by P(0|1).
-        chain = (spins[:, None] + [[1], [-1]]) * (calibration.stderr / calibration.contrast).T[
-            ..., None
-        ]
+        steps = calibration.stderr.T / calibration.contrast[:, None]
+        chain = (spins[:, None] + [[1], [-1]]) * steps[..., None]
         chain *= count / (self._shots.num_shots * len(rows))
         for positions, slopes in evaluator.slopes(rows, spins):
             yield positions, (chain @ slopes).reshape(spins.size, -1)

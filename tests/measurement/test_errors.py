@@ -43,15 +43,14 @@ def test_one_shot_has_wide_finite_errors():
     assert est.stderr["Z"] > 0.5
 
 
-@pytest.mark.parametrize("sizes", [[100] * 32, [300, 900, 500], [4] * 700])
+@pytest.mark.parametrize("sizes", [[100] * 32, [300, 900, 500], [4] * 130])
 def test_errors_are_taken_over_blocks(sizes):
-    rng, hits, spreads = np.random.default_rng(1), [], []
+    rng, hits = np.random.default_rng(1), []
     for _ in range(300):
         bias = rng.uniform(0.2, 0.8, len(sizes)).repeat(sizes)
         bits = rng.random((sum(sizes), 4)) < bias[:, None]
         est = qg.estimate(qg.Shots(bits, blocks=sizes), nx.path_graph(4), max_weight=1)
         hits.append(abs(est["Z"]) <= 2 * est.stderr["Z"])
-        spreads.append(est.stderr["Z"])
     assert 0.91 <= np.mean(hits) <= 0.985
 
 

@@ -74,6 +74,7 @@ def test_results_cannot_be_changed_through_what_they_return():
         (lambda est: est.combine({"Z": 1, "Z -> i": 1}), "one output order"),
         (lambda est: est.node_frame("Z"), "one or two output indices"),
         (lambda est: qg.estimate(est.source.shots, max_weight=-1), "max_weight"),
+        (lambda _: qg.estimate(np.ones((1, 3000)), nx.path_graph(3000)), "lower max_weight"),
     ],
 )
 def test_what_shots_cannot_give_is_refused(read, message):

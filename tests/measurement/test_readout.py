@@ -133,3 +133,20 @@ def test_correction_is_never_skipped_silently():
 def test_bad_rates_are_refused(arguments, message):
     with pytest.raises(ValueError, match=message):
         Calibration(*arguments)
+
+
+def test_twirled_shots_are_corrected_with_errors_over_their_blocks():
+    rng, graph, state = (
+        np.random.default_rng(5),
+        known.path_graph(8),
+        known.states(8)["nearly all 0"],
+    )
+    rates, expected, hits = np.array([[0.02] * 8, [0.18] * 8]), known.truth(state, graph), []
+    for _ in range(150):
+        masks = (rng.random((32, 8)) < 0.5).repeat(200, axis=0)
+        read = known.misread(known.draw(state, 6400, rng) ^ masks, rates, rng, 4000)
+        calibration = read.calibration.twirled()
+        shots = qg.Shots(read.bits ^ masks, calibration=calibration, blocks=[200] * 32)
+        values, errors = map(known.flatten, qg.estimate(shots, graph).families())
+        hits.append(np.abs(values - expected)[errors > 0] <= 2 * errors[errors > 0])
+    assert 0.93 <= np.mean(hits) <= 0.98

@@ -146,7 +146,7 @@ def test_damaged_foreign_and_newer_files_are_refused(tmp_path):
         qg.Shots.load(path)
     header = json.dumps({"format": "qgraph_qiskit.shots", "version": 2}).encode()
     np.savez(path, header=np.frombuffer(header, dtype=np.uint8))
-    with pytest.raises(ValueError, match="version 2. Upgrade"):
+    with pytest.raises(ValueError, match=r"version 2\. Upgrade"):
         qg.Shots.load(path)
 
 
@@ -163,5 +163,6 @@ def test_memory_does_not_grow_with_the_shots():
 
 
 def test_storing_shots_needs_neither_numba_nor_pandas():
-    code = "import sys, qgraph_qiskit as qg; qg.Shots([[1]]); print({'numba', 'pandas'} & {*sys.modules})"
+    code = "import sys, qgraph_qiskit as qg; qg.Shots([[1]]);"
+    code += "print({'numba', 'pandas'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
