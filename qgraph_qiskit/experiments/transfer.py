@@ -34,7 +34,7 @@ class Config(Experiment):
     held_out: PositiveInt = 40
     refit: NonNegativeInt = 60
     device_nodes: PositiveInt | None = None
-    alpha: PositiveFloat = 1.0
+    alpha: PositiveFloat = 0.1
     resolution: PositiveFloat = 0.01
     max_iter: NonNegativeInt = 30
     model: Path | None = None

@@ -104,7 +104,7 @@ class AddQuantumFeatures(BaseTransform):
     Example:
         >>> import networkx as nx
         >>> from torch_geometric.utils import from_networkx
-        >>> AddQuantumFeatures()(from_networkx(nx.bull_graph()))
+        >>> AddQuantumFeatures()(from_networkx(nx.cycle_graph(5)))
         Data(edge_index=[2, 10], num_nodes=5, x=[5, 3], edge_attr=[10, 1])
     """
 

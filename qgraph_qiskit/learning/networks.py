@@ -49,7 +49,7 @@ def triangle_batch(graphs: Any) -> Batch:
 
 
 def train(network: torch.nn.Module, batch: Batch, epochs: int) -> list[float]:
-    """Minimise the squared error by Adam, return it by epoch, and leave the network in eval mode."""
+    """Minimise the squared error by Adam, return it by epoch, and end in eval mode."""
     optimizer = torch.optim.Adam(network.train().parameters(), lr=0.02)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, epochs)
     losses = []

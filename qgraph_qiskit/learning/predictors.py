@@ -43,7 +43,7 @@ class GraphPredictor(GraphEstimator):
         params: Any = None,
         normalize: bool | str = "auto",
         loss: str = "auto",
-        alpha: float = 1.0,
+        alpha: float = 0.1,
         resolution: float | None = 0.01,
         optimizer: str = "auto",
         max_iter: int = 30,

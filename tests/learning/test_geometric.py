@@ -1,0 +1,89 @@
+import networkx as nx
+import numpy as np
+import oracles
+import pytest
+from numpy.testing import assert_allclose
+
+import qgraph_qiskit as qg
+
+torch = pytest.importorskip("torch")
+geometric = pytest.importorskip("torch_geometric")
+Batch, Data = geometric.data.Batch, geometric.data.Data
+QuantumGraphLayer, AddQuantumFeatures = (
+    qg.learning.QuantumGraphLayer,
+    qg.learning.AddQuantumFeatures,
+)
+
+ZZ = "x[i,j] Z[i] Z[j]"
+ENCODING = qg.Encoding([ZZ, "node_x_0[i] Z[i]", "X", "edge_attr_0[i,j] Y[i] Y[j]"])
+OBSERVABLES = ["Z[i] -> i", {ZZ: "a", "X": 1}, "X[i] Z[j] -> i,j", "Z[i] Y -> i"]
+
+
+def item(num_nodes, num_arcs):
+    """Directed and weighted, with arcs in any order, loops and repeats."""
+    rng = np.random.default_rng(num_nodes)
+    return Data(
+        x=torch.tensor(rng.normal(size=(num_nodes, 1))),
+        edge_index=torch.tensor(rng.integers(num_nodes, size=(2, num_arcs))),
+        edge_weight=torch.tensor(rng.normal(size=num_arcs)),
+        edge_attr=torch.tensor(rng.normal(size=(num_arcs, 1))),
+    )
+
+
+ITEMS = [item(4, 9), item(1, 0), item(2, 6), item(3, 0)]
+BATCH = Batch.from_data_list(ITEMS)
+
+
+def test_outputs_follow_the_batch():
+    outputs = QuantumGraphLayer(ENCODING, OBSERVABLES).double()(BATCH)
+    nodes, edges = [], []
+    for data, invariant in zip(ITEMS, outputs.graph.detach(), strict=True):
+        state = oracles.state(ENCODING, data)
+        texts = ZZ, "X", "Z[i] -> i", "Z[i] Y -> i", OBSERVABLES[2]
+        zz, x, first, second, matrix = (oracles.expectation(text, data, state) for text in texts)
+        assert_allclose(invariant, zz + x, atol=1e-6)
+        nodes += zip(first, second, strict=True)
+        edges += matrix[tuple(data.edge_index.numpy())].tolist()
+    assert_allclose(outputs.node.detach(), nodes, atol=1e-6)
+    assert_allclose(outputs.edge.detach()[:, 0], edges, atol=1e-6)
+
+
+@pytest.mark.parametrize("observables", [OBSERVABLES, [ZZ], ["Z[i] Z[j] -> i,j"]])
+def test_gradcheck_on_mixed_sizes(observables):
+    layer = QuantumGraphLayer(ENCODING, observables).double()
+
+    def call(params):
+        return torch.func.functional_call(layer, {"params": params}, (BATCH,))
+
+    assert torch.autograd.gradcheck(call, layer.params.detach().requires_grad_())
+
+
+def test_a_batch_has_the_sum_of_its_graphs_gradients():
+    layer = QuantumGraphLayer(ENCODING, OBSERVABLES)
+
+    def gradient(data):
+        loss = sum(part.sin().sum() for part in layer(data))
+        return torch.autograd.grad(loss, layer.params)[0]
+
+    assert gradient(BATCH).dtype == torch.float32
+    assert_allclose(gradient(BATCH), sum(map(gradient, ITEMS)), atol=1e-5)
+
+
+def test_a_gradient_by_the_inputs_is_refused_not_dropped():
+    data = item(3, 4)
+    data.x.requires_grad_()
+    assert QuantumGraphLayer()(data).node.shape == (3, 2)
+    with pytest.raises(ValueError, match=r"data\.x"):
+        QuantumGraphLayer(ENCODING)(data)
+
+
+def test_the_transform_appends_and_leaves_its_input():
+    data, expected = ITEMS[0], QuantumGraphLayer(ENCODING, OBSERVABLES).double()(ITEMS[0])
+    extended = AddQuantumFeatures(ENCODING, OBSERVABLES)(data)
+    columns = torch.cat([data.x, expected.node, expected.graph.expand(4, 1)], dim=1)
+    assert_allclose(extended.x, columns.detach(), atol=1e-6)
+    assert_allclose(extended.edge_attr[:, 1:], expected.edge.detach(), atol=1e-6)
+    assert data.x.shape == (4, 1)
+    bare = geometric.utils.from_networkx(nx.empty_graph(2))
+    assert AddQuantumFeatures()(bare).x.tolist() == [[0, 0, 0]] * 2
+    assert repr(AddQuantumFeatures()) != repr(AddQuantumFeatures(params=[0.1, 0.2]))
