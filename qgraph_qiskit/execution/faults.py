@@ -40,8 +40,8 @@ def patiently(question: Callable[[], Value]) -> Value:
     except Exception as error:
         if is_passing(error):
             raise ConnectionError(
-                f"The backend does not answer ({describe(error)}). Its jobs may still run, so none is "
-                "sent again unless the run is cancelled first."
+                f"The backend does not answer ({describe(error)}). Its jobs may still run, "
+                "so none is sent again unless the run is cancelled first."
             ) from error
         raise
 

@@ -1,5 +1,6 @@
 """From the outputs of a run's jobs to one `Shots` for each task."""
 
+import itertools
 from collections import defaultdict
 from typing import Any, NamedTuple
 
@@ -94,6 +95,9 @@ def _joined(parts: list[Part], task: Any, readouts: dict[str, _Readout]) -> Shot
         blocks += [len(data) // max(randomizations, 1)] * randomizations
         if record.calibrated:
             calibrations.append((readouts[record.tag].of(record.qubits[index]), len(data)))
+    if not blocks and len(set(placements)) > 1:
+        runs = itertools.groupby(zip(placements, parts, strict=True), key=lambda pair: pair[0])
+        blocks = [sum(len(part.output.data) for _, part in run) for _, run in runs]
     metadata = dict(parts[0].record.metadata[parts[0].circuit])
     if "estimated_fidelity" in metadata:
         fidelities = [part.record.metadata[part.circuit]["estimated_fidelity"] for part in parts]

@@ -1,0 +1,21 @@
+import pytest
+
+from qgraph_qiskit.execution import faults, run, service
+from qgraph_qiskit.testing.service import ServiceDouble
+
+
+@pytest.fixture(autouse=True)
+def _short_waits_in_a_scratch_folder(monkeypatch, tmp_path):
+    monkeypatch.setattr(faults, "RETRY_PAUSES", (0, 0, 0))
+    monkeypatch.setattr(service, "GRACE_SECONDS", 0.005)
+    monkeypatch.setattr(run, "FIRST_PAUSE", 0.001)
+    monkeypatch.setattr(run, "LONGEST_PAUSE", 0.01)
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def double(monkeypatch, tmp_path):
+    """The service, also for devices asked for by name, so that no test can reach IBM."""
+    instance = ServiceDouble(tmp_path / "service")
+    monkeypatch.setattr("qiskit_ibm_runtime.QiskitRuntimeService", lambda: instance)
+    return instance

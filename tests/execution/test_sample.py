@@ -1,0 +1,302 @@
+import networkx as nx
+import numpy as np
+import oracles
+import pytest
+from qiskit import ClassicalRegister, QuantumCircuit
+from qiskit.circuit import Parameter
+from qiskit.circuit.library import PauliEvolutionGate
+from qiskit.primitives import BackendSamplerV2, StatevectorEstimator, StatevectorSampler
+from qiskit.providers.basic_provider import BasicSimulator
+from qiskit.providers.fake_provider import GenericBackendV2
+from qiskit.quantum_info import SparsePauliOp
+from qiskit_aer import AerSimulator
+from qiskit_aer.noise import NoiseModel, ReadoutError, depolarizing_error
+from qiskit_aer.primitives import SamplerV2
+from qiskit_ibm_runtime import Batch, Sampler, Session
+
+import qgraph_qiskit as qg
+from qgraph_qiskit.execution import estimate_orbits, sample_circuits
+from qgraph_qiskit.hardware import fake_device, with_fractional_gates
+
+ENC = qg.extended_qaoa(1)
+ANGLES = [0.3, 0.4, 0.7, 0.5]
+GRAPHS = [oracles.random_graph(n, seed=n) for n in (3, 1, 4)]
+ORBITS = ["Z[i] -> i", "Z[i] Z[j] -> i,j"]
+
+
+def line():
+    return GenericBackendV2(5, coupling_map=[[i, i + 1] for i in range(4)], seed=3)
+
+
+def noisy_aer(flip):
+    model = NoiseModel()
+    model.add_all_qubit_readout_error(ReadoutError([[1 - flip, flip], [2 * flip, 1 - 2 * flip]]))
+    model.add_all_qubit_quantum_error(depolarizing_error(1e-3, 2), ["cx"])
+    return AerSimulator(noise_model=model, method="statevector")
+
+
+BACKENDS = {
+    "aer": lambda: "aer",
+    "native": lambda: "native",
+    "fake by name": lambda: "FakeBoston",
+    "generic device": line,
+    "session": lambda: Session(line()),
+    "batch": lambda: Batch(AerSimulator()),
+    "noisy aer": lambda: noisy_aer(0.05),
+    "other simulator": BasicSimulator,
+    "statevector sampler": lambda: StatevectorSampler(seed=5),
+    "aer sampler": lambda: SamplerV2(seed=5),
+    "backend sampler": lambda: BackendSamplerV2(backend=AerSimulator()),
+    "runtime sampler": lambda: Sampler(AerSimulator(), {"simulator": {"seed_simulator": 5}}),
+    "rehearsal": lambda: qg.rehearsal("FakeBoston"),
+}
+
+
+def assert_close(estimates, graph, orbits=ORBITS, angles=ANGLES, noise=0.04):
+    state = oracles.state(ENC, graph, angles)
+    for orbit in orbits:
+        error = np.abs(estimates[orbit] - oracles.expectation(qg.Orbit(orbit), graph, state))
+        assert np.all(error <= 4 * estimates.stderr[orbit] + noise)
+
+
+@pytest.mark.parametrize("name", BACKENDS)
+def test_every_backend_gives_each_graph_its_own_distribution(name):
+    results = qg.sample(ENC, GRAPHS, ANGLES, 2000, BACKENDS[name](), seed=1)
+    for shots, graph in zip(results, GRAPHS, strict=True):
+        assert shots.bits.shape == (2000, graph.num_nodes)
+        assert shots.graph == graph
+        assert shots.params.tolist() == ANGLES
+        assert_close(qg.estimate(shots), graph)
+    corrected = name in ("fake by name", "generic device", "session", "noisy aer", "rehearsal")
+    assert (results[0].calibration is not None) == corrected
+    assert qg.estimate(results[0]).approximate == (name == "rehearsal")
+
+
+@pytest.mark.parametrize("name", [name for name in BACKENDS if name != "fake by name"])
+def test_one_graph_many_times_gives_independent_shots_that_repeat_as_a_whole(name):
+    def run(seed):
+        results = qg.sample(ENC, [GRAPHS[0]] * 3, ANGLES, 64, BACKENDS[name](), seed=seed)
+        return [shots.bits.tobytes() for shots in results]
+
+    first = run(7)
+    assert first == run(7)
+    assert len({*first, *run(8)}) == 6
+
+
+@pytest.mark.parametrize("wrap", [lambda aer: aer, SamplerV2.from_backend])
+def test_long_noisy_runs_share_no_stretch_of_shots(wrap):
+    results = qg.sample(ENC, [GRAPHS[2]] * 2, ANGLES, 2200, wrap(noisy_aer(0.05)), seed=1)
+    assert results[1].bits[:50].tobytes() not in results[0].bits.tobytes()
+
+
+def test_a_samplers_own_seed_is_used_and_left_as_it_was():
+    sampler = SamplerV2(seed=3)
+    first, second = (qg.sample(ENC, GRAPHS[0], backend=sampler)[0].bits for _ in range(2))
+    assert np.array_equal(first, second)
+    assert sampler.seed == 3
+
+
+def test_without_a_seed_each_call_is_new():
+    assert not np.array_equal(*(qg.sample(ENC, GRAPHS[0])[0].bits for _ in range(2)))
+
+
+def test_each_graph_can_have_its_own_angles():
+    rows = np.random.default_rng(0).uniform(size=(2, 4))
+    for shots, row in zip(
+        qg.sample(ENC, [GRAPHS[0]] * 2, rows, backend=line(), seed=1), rows, strict=True
+    ):
+        assert_close(qg.estimate(shots), GRAPHS[0], angles=row)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "error", "message"),
+    [
+        ({"graphs": [GRAPHS[0], [[0, np.nan], [1, 0]]]}, ValueError, "graph 1"),
+        (
+            {"graphs": [GRAPHS[0], nx.path_graph(6)]},
+            ValueError,
+            r"graph 1 \(6 nodes\) is too large",
+        ),
+        ({"params": [0.1]}, ValueError, "4 angles"),
+        ({"params": [0.1, np.nan, 0, 0]}, ValueError, "params"),
+        ({"params": np.zeros((2, 4))}, ValueError, "one row for each"),
+        ({"shots": 0}, ValueError, "shots"),
+        ({"shots": 2.5}, ValueError, "shots"),
+        ({"shots": "many"}, TypeError, "shots"),
+        ({"seed": -1}, ValueError, "seed"),
+        ({"executions_per_job": 2}, ValueError, "at least 3"),
+        ({"twirling": "gates"}, ValueError, "twirling"),
+        ({"mode": "dedicated"}, ValueError, "mode"),
+        ({"budget": np.nan}, ValueError, "budget"),
+        ({"shots": 2, "placements": 3}, ValueError, "placements"),
+        ({"enc": "qaoa"}, TypeError, "Encoding"),
+        ({"backend": "aer_simulator"}, ValueError, "backend must be"),
+        ({"backend": "ibm_nowhere"}, ValueError, "no device 'ibm_nowhere'"),
+        ({"backend": None}, TypeError, "backend must be"),
+        ({"backend": StatevectorSampler(), "twirling": True}, ValueError, "Pass the device"),
+    ],
+)
+def test_bad_input_is_refused_before_anything_is_sent_or_written(
+    double, tmp_path, arguments, error, message
+):
+    with pytest.raises(error, match=message):
+        qg.sample(**{"enc": ENC, "graphs": GRAPHS, "backend": "ibm_manila", **arguments})
+    assert double.history() == []
+    assert not (tmp_path / "qgraph_runs").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "remedy"),
+    [
+        ("aer", "matrix_product_state"),
+        ("aer sampler", "matrix_product_state"),
+        ("statevector sampler", "at most 30"),
+        ("native", "ServiceDouble"),
+        ("rehearsal", "ServiceDouble"),
+        ("fake by name", "rehearsal"),
+    ],
+)
+def test_a_graph_too_large_to_simulate_is_named_before_any_work(tmp_path, name, remedy):
+    graphs = [GRAPHS[0], qg.Graph(nx.path_graph(60), name="long")]
+    with pytest.raises(ValueError, match=rf"graph 1 \('long', 60 nodes\).*{remedy}"):
+        qg.sample(qg.qaoa(1), graphs, backend=BACKENDS[name](), store="runs")
+    assert not (tmp_path / "runs").exists()
+
+
+def test_a_matrix_product_state_takes_a_hundred_nodes():
+    backend = AerSimulator(method="matrix_product_state")
+    (shots,) = qg.sample(qg.qaoa(1), nx.path_graph(100), [0.2, 0.3], 200, backend, seed=1)
+    exact = qg.exact(qg.qaoa(1), nx.path_graph(100), [0.2, 0.3], max_weight=2)
+    assert qg.estimate(shots)["x[i,j] Z[i] Z[j]"] == pytest.approx(
+        exact["x[i,j] Z[i] Z[j]"], abs=0.03
+    )
+
+
+def test_no_graphs_give_no_shots():
+    assert qg.sample(ENC, []) == []
+
+
+def test_the_bar_shows_when_asked_and_stays_out_of_logs(capsys):
+    qg.sample(ENC, GRAPHS, shots=10)
+    assert capsys.readouterr().err == ""
+    qg.sample(ENC, GRAPHS, shots=10, progress=True)
+    assert "30/30" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("backend", ["FakeManila", qg.rehearsal("FakeManila"), "ibm_manila"])
+def test_each_node_gets_the_calibration_of_the_qubit_it_was_read_from(backend):
+    results = qg.sample(ENC, GRAPHS, ANGLES, 20_000, backend, seed=1)
+    properties = fake_device("FakeManila").properties()
+    for shots in results:
+        for node, qubit in enumerate(shots.metadata["qubits"][0]):
+            known = properties.qubit_property(qubit)
+            found = shots.calibration.p1_given_0[node], shots.calibration.p0_given_1[node]
+            expected = known["prob_meas1_prep0"][0], known["prob_meas0_prep1"][0]
+            assert found == pytest.approx(expected, abs=0.012)
+
+
+def test_active_qubit_noise_equals_aers_model_of_the_whole_device():
+    device = line()
+    for qubits in device.target["cx"]:
+        device.target["cx"][qubits].error = 0.01 + 0.03 * min(qubits)
+    whole = AerSimulator.from_backend(device)
+    ours, theirs = (
+        qg.estimate(qg.sample(ENC, GRAPHS[0], ANGLES, 60_000, backend, 1, None, None, False)[0])
+        for backend in (device, whole)
+    )
+    ideal = qg.exact(ENC, GRAPHS[0], ANGLES)
+    assert np.abs(ours[ORBITS[1]] - theirs[ORBITS[1]]).max() < 0.018
+    assert np.abs(ours[ORBITS[1]] - ideal[ORBITS[1]]).max() > 0.03
+
+
+def test_a_rehearsal_shrinks_values_by_the_gate_fidelity():
+    graph, orbit = nx.complete_graph(5), "x[i,j] Z[i] Z[j]"
+    enc, angles = qg.qaoa(2), [0.1, 0.2, 0.1, 0.2]
+    circuit = qg.compile_circuit(enc, graph, "FakeManila", angles)
+    fidelity = qg.hardware.circuit_cost(circuit, fake_device("FakeManila").target).gate_fidelity
+    (shots,) = qg.sample(enc, graph, angles, 50_000, qg.rehearsal("FakeManila"), seed=1)
+    expected = fidelity * qg.exact(enc, graph, angles)[orbit]
+    assert fidelity < 0.85
+    assert qg.estimate(shots)[orbit] == pytest.approx(expected, abs=0.012)
+
+
+def test_twirled_shots_carry_their_blocks_and_a_calibration_worth_fewer_shots():
+    options = {"twirling": True, "dynamical_decoupling": "XY4", "seed": 1}
+    (shots,) = qg.sample(ENC, GRAPHS[0], ANGLES, 4000, "FakeManila", **options)
+    assert shots.blocks == (125,) * 32
+    assert max(shots.calibration.shots) < 4000
+    assert_close(qg.estimate(shots), GRAPHS[0], noise=0.06)
+
+
+def test_gate_twirling_works_on_a_device_with_fractional_gates():
+    device = with_fractional_gates(fake_device("FakeBoston"))
+    circuit = qg.qaoa(1).circuit(nx.cycle_graph(5), [0.2, 0.3])
+    circuit.measure_all()
+    assert sample_circuits([circuit], 100, device, twirling=True)[0].num_shots == 128
+
+
+def test_placements_share_the_shots_and_each_has_its_own_calibration():
+    (shots,) = qg.sample(ENC, GRAPHS[0], ANGLES, 3001, "FakeBoston", seed=1, placements=3)
+    assert len({tuple(qubits) for qubits in shots.metadata["qubits"]}) == 3
+    assert [count for _, count in shots.calibrations] == list(shots.blocks) == [1000, 1000, 1001]
+    assert_close(qg.estimate(shots), GRAPHS[0])
+
+
+@pytest.mark.parametrize("backend", ["aer", "native", line(), qg.rehearsal(line())])
+def test_circuits_keep_the_order_of_their_classical_bits(backend):
+    circuit = QuantumCircuit(3)
+    for register in (ClassicalRegister(1, "a"), ClassicalRegister(2, "b")):
+        circuit.add_register(register)
+    circuit.x(2)
+    circuit.cx(2, 0)
+    circuit.measure([2, 0, 1], [0, 1, 2])
+    (shots,) = sample_circuits([circuit], 200, backend, seed=1)
+    assert shots.bits.mean(axis=0).round().tolist() == [1, 1, 0]
+
+
+def test_circuits_that_differ_only_inside_a_gate_are_stored_apart():
+    def flipped(letter):
+        circuit = QuantumCircuit(1)
+        circuit.append(PauliEvolutionGate(SparsePauliOp(letter), np.pi / 2, label="H"), [0])
+        circuit.measure_all()
+        return sample_circuits([circuit], 4, store="runs")[0].bits.all()
+
+    assert (flipped("X"), flipped("Z")) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("angle", "measure", "message"),
+    [(Parameter("t"), True, "unbound"), (0.1, False, "must measure"), (np.nan, True, "finite")],
+)
+def test_bad_circuits_are_refused(angle, measure, message):
+    circuit = QuantumCircuit(1)
+    circuit.rx(angle, 0)
+    if measure:
+        circuit.measure_all()
+    with pytest.raises(ValueError, match=message):
+        sample_circuits([circuit])
+
+
+@pytest.mark.parametrize("backend", ["aer", StatevectorEstimator(seed=1), line(), "ibm_manila"])
+def test_estimators_give_orbits_with_x_and_y(backend):
+    orbits = ["X", "x[i,j] X[i] Y[j]", "Y[i] -> i", "x[i,j] X[i] Z[j] -> i,j", "x[i,j]"]
+    found = estimate_orbits(ENC, GRAPHS[:2], ANGLES, orbits, shots=4096, backend=backend, seed=1)
+    for estimates, graph in zip(found, GRAPHS, strict=False):
+        assert_close(estimates, graph, orbits, noise=0.02)
+    assert found[0].stderr["X"] >= 1 / 64
+    assert found[0].stderr["x[i,j]"] == found[1]["x[i,j] X[i] Y[j]"] == 0
+    with pytest.raises(ValueError, match="measured only"):
+        found[0]["Z"]
+
+
+def test_an_estimator_sees_a_last_layer_that_z_shots_cannot():
+    enc, graph = qg.Encoding(["Z"], initial_state="+"), nx.path_graph(2)
+    (found,) = estimate_orbits(enc, graph, [0.5], ["Y"], backend=line(), seed=1, normalize=False)
+    assert found["Y"] == pytest.approx(2 * np.sin(1), abs=0.1)
+    assert found.stderr["Y"] == pytest.approx(2 / 64)
+
+
+def test_estimates_are_stored_like_shots(double):
+    first, again = (estimate_orbits(ENC, GRAPHS[0], None, "X", backend="ibm_manila") for _ in "12")
+    assert first[0]["X"] == again[0]["X"]
+    assert len(double.history()) == 1
