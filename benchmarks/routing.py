@@ -125,7 +125,7 @@ def measure(
         seconds = time.perf_counter() - start
         cost = circuit_cost(circuit, backend.target)
         figures.append((cost.two_qubit_count, cost.two_qubit_depth, cost.loss, seconds))
-    return Figures(*np.median(figures, axis=0))
+    return Figures(*np.median(figures, axis=0).tolist())
 
 
 def warmed(name: str) -> BackendV2:
