@@ -1,0 +1,49 @@
+"""Figures on telling graphs apart."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+from matplotlib.figure import Figure
+
+from qgraph_qiskit.encoding import Encoding
+from qgraph_qiskit.graphs import as_graphs
+from qgraph_qiskit.simulation import exact
+
+if TYPE_CHECKING:
+    from qgraph_qiskit.distinguishing.shots import ShotCost
+
+_FLOOR = 1e-17
+
+
+def plot_gaps(pairs: Mapping[str, Any], encoding: Encoding, params: Any = None) -> Figure:
+    """Plot, for each named pair of equal size, the largest gap in M1 and M2 at each weight."""
+    figure, axes = plt.subplots(figsize=(6, 3.5), layout="constrained")
+    for name, pair in pairs.items():
+        first, second = (exact(encoding, graph, params) for graph in as_graphs(pair))
+        weights = [orbit.weight for family in first.orbits[:2] for orbit in family]
+        gaps = np.zeros(first.graph.num_nodes + 1)
+        np.maximum.at(gaps, weights, abs(np.hstack([first.m1 - second.m1, first.m2 - second.m2])))
+        axes.semilogy(np.maximum(gaps, _FLOOR), "o", label=name)
+    axes.xaxis.get_major_locator().set_params(integer=True)
+    axes.set(xlabel="weight of the observable", ylabel=f"largest gap (0 is drawn at {_FLOOR:g})")
+    axes.legend()
+    return figure
+
+
+def plot_power(costs: "Mapping[str, ShotCost]", *, trials: int = 100, seed: int = 0) -> Figure:
+    """Plot predicted power against shots, with `trials` simulated experiments at three points."""
+    figure, axes = plt.subplots(figsize=(6, 3.5), layout="constrained")
+    for name, cost in costs.items():
+        if not np.isfinite(cost.shots):
+            raise ValueError(f"No number of shots separates {name!r} at these angles.")
+        shots = cost.shots * np.geomspace(1 / 30, 4, 60)
+        (line,) = axes.semilogx(shots, [cost.power(count) for count in shots], label=name)
+        points = [cost.shots * share for share in (0.25, 0.5, 1)]
+        found = np.array([cost.simulate(count, trials, seed=seed) for count in points])
+        errors = 2 * np.sqrt(found * (1 - found) / trials)
+        axes.errorbar(points, found, errors, fmt="o", color=line.get_color())
+    axes.set(xlabel="shots of each graph", ylabel="power (line: predicted, dots: simulated)")
+    figure.legend(loc="outside upper center", ncols=2)
+    return figure

@@ -1,0 +1,109 @@
+import math
+
+import networkx as nx
+import numpy as np
+import oracles
+import pytest
+from scipy import stats
+
+import qgraph_qiskit as qg
+from qgraph_qiskit.distinguishing.shots import (
+    best_angles,
+    compare,
+    compare_shots,
+    sample_blocks,
+    shots_needed,
+)
+from qgraph_qiskit.distinguishing.shots.outcomes import Outcomes
+from qgraph_qiskit.distinguishing.shots.statistic import invariants, permutation_test
+from qgraph_qiskit.graphs.families import miyazaki_pair, rook, shrikhande
+from qgraph_qiskit.simulation import draw
+
+GRAPH = qg.Graph(oracles.random_graph(5, 1).adjacency)
+TWIN = GRAPH.permuted([3, 0, 4, 1, 2])
+
+
+def plausible(hits, trials, rate):
+    return stats.binomtest(int(hits), trials, rate).pvalue > 1e-3
+
+
+def test_outcome_classes_give_the_exact_means():
+    graph, encoding = oracles.random_graph(9, 2, density=0.3), qg.extended_qaoa(1)
+    outcomes, state = Outcomes(graph, 2), oracles.state(encoding, graph)
+    means = outcomes.probabilities(encoding, encoding.default_params) @ outcomes.values
+    assert means == pytest.approx([oracles.expectation(o, graph, state) for o in invariants(2)])
+
+
+def test_the_level_holds_with_heavy_tails_and_many_observables():
+    rng = np.random.default_rng(0)
+    blocks = rng.standard_cauchy((400, 2, 16, 40))
+    hits = sum(permutation_test(a, b, 0.05, rng).p_value <= 0.05 for a, b in blocks)
+    assert plausible(hits, 400, 0.05)
+
+
+def test_isomorphic_pairs_are_separated_no_more_often_than_the_level():
+    options = {"shots": 640, "level": 0.2, "max_weight": 3, "blocks": 8, "backend": "native"}
+    hits = sum(compare(GRAPH, TWIN, seed=seed, **options).different for seed in range(150))
+    assert plausible(hits, 150, 0.2)
+
+
+def test_unequal_qubits_fool_fixed_placements_but_not_relabelled_blocks(monkeypatch):
+    flips = np.array([0.3, 0.01, 0.15, 0.0, 0.05])
+
+    def device(encoding, graphs, params, shots, seed, **_):
+        rng = np.random.default_rng(seed)
+        clean = [draw(encoding, graph, params, shots, seed=rng) for graph in graphs]
+        noisy = [bits | (rng.random(bits.shape) < flips) for bits in clean]
+        return [qg.Shots(bits, graph=g) for bits, g in zip(noisy, graphs, strict=True)]
+
+    assert compare_shots(*device(qg.qaoa(1), [GRAPH, TWIN], None, 8000, 0)).p_value < 0.001
+    monkeypatch.setattr("qgraph_qiskit.execution.sample", device)
+    options = {"shots": 8000, "level": 0.2, "max_weight": 2, "blocks": 8, "backend": "device"}
+    hits = sum(compare(GRAPH, TWIN, seed=seed, **options).different for seed in range(150))
+    assert plausible(hits, 150, 0.2)
+
+
+def test_a_fake_device_separates_a_real_difference_and_resumes(tmp_path):
+    pair = nx.path_graph(4), nx.star_graph(3)
+    options = {"shots": 4000, "blocks": 8, "backend": "FakeManila", "store": tmp_path}
+    first, again = (sample_blocks(*pair, **options) for _ in range(2))
+    assert np.array_equal(first[0][5].bits, again[0][5].bits)
+    assert compare_shots(*first).different
+    with pytest.raises(ValueError, match="fixed placements"):
+        compare_shots(first[0][0], first[1][0])
+
+
+def test_sorted_shots_from_counts_are_not_mistaken_for_blocks():
+    pair = qg.sample(qg.qaoa(1), [nx.path_graph(5), nx.star_graph(4)], backend="native", seed=1)
+    counted = [qg.Shots(s.to_bit_array().get_counts(), graph=s.graph) for s in pair]
+    assert compare_shots(*counted).p_value < 0.001
+
+
+def test_predicted_shots_give_the_predicted_power_with_real_shots():
+    pair = shrikhande(), rook()
+    cost = best_angles(*pair, evaluations=40)
+    assert cost.shots < shots_needed(*pair).shots / 5
+    options = {"params": cost.params, "shots": cost.shots, "backend": "native"}
+    hits = sum(compare(*pair, seed=seed, **options).different for seed in range(100))
+    assert plausible(hits, 100, cost.power(cost.shots))
+
+
+def test_predicted_power_holds_at_billions_of_shots():
+    cost = shots_needed(*miyazaki_pair(), power=0.6, level=0.01)
+    assert cost.shots > 1e9
+    assert plausible(round(200 * cost.simulate(cost.shots, 200, seed=1)), 200, 0.6)
+
+
+def test_results_say_that_unseparated_graphs_may_differ():
+    assert "may still differ" in str(compare(shrikhande(), rook(), shots=64, seed=0, level=1e-3))
+    assert shots_needed(GRAPH, TWIN).shots == math.inf
+
+
+def test_refusals():
+    with pytest.raises(ValueError, match="too few"):
+        compare(GRAPH, TWIN, blocks=3)
+    with pytest.raises(ValueError, match="at most 22 nodes"):
+        shots_needed(nx.path_graph(30), nx.path_graph(30))
+    shots = qg.sample(qg.qaoa(1), [GRAPH, TWIN], [[0.1, 0.2], [0.1, 0.3]], backend="native")
+    with pytest.raises(ValueError, match="equal angles"):
+        compare_shots(*shots)
