@@ -17,7 +17,9 @@ def seconds(value: float) -> str:
 def line(row: Row) -> str:
     """Format one row of a Markdown table."""
     ratio = row.theirs / row.ours
-    target = "" if row.target is None else f"{row.target:.3g}{' (missed)' * (ratio < row.target)}"
+    target = (
+        "" if row.target is None else f"{row.target:.3g}{' (missed)' * bool(ratio < row.target)}"
+    )
     shown = f"{ratio:,.0f}" if ratio >= 100 else f"{ratio:.3g}"
     cells = [row.case, seconds(row.ours), row.peer, seconds(row.theirs), shown, target]
     return f"| {' | '.join(cells)} |"

@@ -33,7 +33,7 @@ def spreading() -> bool:
     from joblib.parallel import get_active_backend
 
     backend, n_jobs = get_active_backend()
-    return not backend.nesting_level and n_jobs not in (None, 1)
+    return not backend.nesting_level and (n_jobs or backend.default_n_jobs) != 1
 
 
 def map_chunks(
