@@ -65,7 +65,7 @@ def _values(
     for make in PEERS:
         peer = make(graph, _by_layer(encoding))
         chosen = range(len(peer.runs)) if search else [settings[peer.name]]
-        building, running, settings[peer.name], state = _time(peer, chosen)
+        building, running, settings[peer.name], state = _time(peer, chosen, len(graph) < 20)
         signs = 1 - 2 * (np.bitwise_count(np.arange(len(state), dtype=np.uint32)) & 1).view(np.int8)
         np.testing.assert_allclose(np.sum(abs(state) ** 2 * signs, dtype=float), parity, atol=1e-5)
         whole[peer.name], ready[peer.name] = building + running, running
@@ -79,14 +79,15 @@ def _values(
 
 
 def _gradient(case: str, encoding: qg.Encoding, graph: nx.Graph) -> Row:
-    model = qg.Model(encoding, [ISING], normalize=False, engine="statevector")
+    model = qg.Model(encoding, [ISING], engine="statevector")
+    norm = 2 * graph.size("weight")
 
     def step() -> tuple[np.ndarray, np.ndarray]:
         batches.remembered_jobs.clear()
-        return model.value_and_vjp([graph], None, lambda *_: [1.0])
+        return model.value_and_vjp([graph], None, lambda *_: [norm])
 
     peer = simulators.lightning_adjoint(graph, _by_layer(encoding))
-    building, running, _, (_, gradient) = _time(peer, range(len(peer.runs)))
+    building, running, _, (_, gradient) = _time(peer, range(len(peer.runs)), len(graph) < 20)
     np.testing.assert_allclose(gradient, step()[1][0], atol=1e-8)
     return Row(f"Gradient, {case}", best_time(step, budget=0.15), peer.name, building + running, 10)
 
@@ -96,14 +97,14 @@ def _by_layer(encoding: qg.Encoding) -> np.ndarray:
     return encoding.default_params.reshape(layers, -1)
 
 
-def _time(peer: simulators.Peer, chosen: Any) -> tuple[float, float, int, Any]:
+def _time(peer: simulators.Peer, chosen: Any, repeat: bool) -> tuple[float, float, int, Any]:
     """Return the seconds to build and to run, the best of the chosen settings, and its result."""
     circuit, times = peer.build(), {}
     for setting in chosen:
         start = time.perf_counter()
         result = peer.runs[setting](circuit)
         times[setting] = time.perf_counter() - start
-        if times[setting] < 0.1:
+        if repeat:
             again = best_time(lambda k=setting: peer.runs[k](circuit), budget=0.02, warm=False)
             times[setting] = min(times[setting], again)
     best = min(times, key=times.__getitem__)

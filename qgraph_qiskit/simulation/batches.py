@@ -1,5 +1,7 @@
 """Exact values and gradients for batches of graphs of mixed sizes."""
 
+import functools
+import time
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
@@ -19,9 +21,11 @@ Values = list[np.ndarray]
 Orbits = Iterable[str | Orbit]
 Result = TypeVar("Result")
 
-# Graphs of these sizes get a thread each. Smaller ones are bound by the interpreter, and larger
-# ones are shared among the threads, so that only one is in memory.
+# Graphs of these sizes may get a thread each. Larger ones are shared among the threads, so that
+# only one is in memory.
 _SIDE_BY_SIDE = range(12, 21)
+# A graph that takes fewer seconds is mostly Python, and threads would only fight over the lock.
+_WORTH_A_THREAD = 2.5e-4
 _CHUNK = 256
 # Values and gradients together never hold more than four complex128 state vectors.
 _MOST_BYTES = 64
@@ -202,12 +206,26 @@ def _job(
 
 def _over(function: Callable[[Graph, Any], Result], items: list[tuple[Graph, Any]]) -> list[Result]:
     """Return `function(graph, extra)` for each item, on all threads or on the user's workers."""
-
-    def chunk(pairs: list[tuple[Graph, Any]]) -> list[Result]:
-        shared = [k for k, (graph, _) in enumerate(pairs) if graph.num_nodes in _SIDE_BY_SIDE]
-        shared.sort(key=lambda k: -pairs[k][0].num_nodes)
-        done = dict(zip(shared, spread(lambda k: function(*pairs[k]), shared), strict=True))
-        return [done[k] if k in done else function(*pair) for k, pair in enumerate(pairs)]
-
+    if len(items) == 1:
+        return [function(*items[0])]
     size = min(len(items) // 32 + 1, _CHUNK) if parallel.spreading() else _CHUNK
-    return [result for part in parallel.map_chunks(chunk, items, size) for result in part]
+    chunks = parallel.map_chunks(functools.partial(_on_threads, function), items, size)
+    return [result for chunk in chunks for result in chunk]
+
+
+def _on_threads(
+    function: Callable[[Graph, Any], Result], items: list[tuple[Graph, Any]]
+) -> list[Result]:
+    """Go up the sizes on one thread, and side by side once two graphs in a row were slow."""
+    sizes = [graph.num_nodes for graph, _ in items]
+    order = sorted(range(len(items)), key=sizes.__getitem__)
+    done, slow = {}, 0
+    for rank, k in enumerate(order):
+        if slow >= 2 and sizes[k] in _SIDE_BY_SIDE and k not in done:
+            rest = [other for other in order[rank:] if sizes[other] in _SIDE_BY_SIDE][::-1]
+            done.update(zip(rest, spread(lambda j: function(*items[j]), rest), strict=True))
+        if k not in done:
+            start = time.perf_counter()
+            done[k] = function(*items[k])
+            slow = slow + 1 if time.perf_counter() - start > _WORTH_A_THREAD else 0
+    return [done[k] for k in range(len(items))]

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,6 +18,9 @@ from qgraph_qiskit.simulation.choice import STATEVECTOR, choose, module
 from qgraph_qiskit.simulation.job import Job
 from qgraph_qiskit.simulation.zeros import Symmetries, symmetries
 from qgraph_qiskit.symmetry import Orbit
+
+# No engine reaches M1-M3 beyond this weight.
+_HEAVIEST = 64
 
 
 def exact(
@@ -103,6 +107,9 @@ class _Source:
 
     def families(self, max_weight: int | None) -> tuple[Families, Families]:
         program = self._program
+        if min(program.num_qubits, math.inf if max_weight is None else max_weight) > _HEAVIEST:
+            # Listing so many orbits for the other engines would itself be slow.
+            choose(program, (Orbit("Z"),), STATEVECTOR, 1)
         live, masks = _columns(program.num_qubits, max_weight, symmetries(program))
         self.engine = choose(program, live, self._asked, 1)
         if self.engine == STATEVECTOR:

@@ -45,7 +45,9 @@ def flat(values):
     return np.concatenate([np.ravel(value) for row in values for value in row])
 
 
-def test_a_batch_equals_its_graphs_in_order():
+@pytest.mark.parametrize("patience", [0, np.inf])
+def test_a_batch_equals_its_graphs_in_order(patience, monkeypatch):
+    monkeypatch.setattr(simulation.batches, "_WORTH_A_THREAD", patience)
     encoding, graphs = qg.extended_qaoa(2), mixed_batch()
     alone = [simulation.expectations(encoding, [g], None, ORBITS)[0] for g in graphs]
     assert_array_equal(flat(simulation.expectations(encoding, graphs, None, ORBITS)), flat(alone))
@@ -84,7 +86,8 @@ def test_results_do_not_depend_on_the_thread_count(monkeypatch):
     graph, results = nx.gnp_random_graph(19, 0.3, seed=1), []
     for count in 1, 3:
         monkeypatch.setattr(workers, "threads", lambda count=count: count)
-        results.append(flat([qg.exact(qg.extended_qaoa(2), graph).families()[0]]))
+        gradient = simulation.vjp(qg.extended_qaoa(2), [graph], None, [ISING], [[1.0]])
+        results.append(flat([qg.exact(qg.extended_qaoa(2), graph).families()[0], gradient]))
     assert_array_equal(*results)
 
 
@@ -162,8 +165,9 @@ def test_a_graph_too_large_is_named_before_any_work(runs):
     graphs = [nx.path_graph(5), qg.Graph(nx.complete_graph(45), name="dense")]
     with pytest.raises(MemoryError, match=r"Graph 1 .*'dense'.*281,474,976,710,656 bytes.*at most"):
         simulation.expectations(qg.qaoa(2), graphs, None, ORBITS)
-    with pytest.raises(MemoryError, match="max_weight"):
-        qg.exact(qg.qaoa(1), nx.cycle_graph(156))
+    for size in 50, 20_000:
+        with pytest.raises(MemoryError, match="max_weight"):
+            qg.exact(qg.qaoa(1), nx.cycle_graph(size))
     with pytest.raises(MemoryError, match=r"2\^2003 bytes"):
         simulation.draw(qg.qaoa(1), nx.path_graph(2000), None, 10)
     assert not runs

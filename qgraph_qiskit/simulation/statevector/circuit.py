@@ -11,6 +11,8 @@ from qgraph_qiskit.simulation.statevector.register import initial_table, registe
 
 # Below this, the extra passes of a folded state cost more than folding saves.
 _FEWEST_FOLDED = 12
+# Every sweep returns slopes for a whole `Layers`, whose size must not grow with depth.
+_MOST_ROTATIONS = 128
 
 
 class Circuit:
@@ -29,7 +31,8 @@ class Circuit:
         for kind, run in itertools.groupby(simplest, type):
             operations: list = list(run)
             if kind is Rotation:
-                steps.append(Layers(register, operations))
+                starts = range(0, len(operations), _MOST_ROTATIONS)
+                steps += [Layers(register, operations[k : k + _MOST_ROTATIONS]) for k in starts]
             else:
                 steps += [Propagator(register, operation) for operation in operations]
         self.first = steps[0] if steps and isinstance(steps[0], Layers) else Layers(register, [])

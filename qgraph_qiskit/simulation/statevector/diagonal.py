@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from qgraph_qiskit.graphs import Graph
+from qgraph_qiskit.graphs.features import flat_entries
 from qgraph_qiskit.measurement import Moments, weight_kernel
 from qgraph_qiskit.simulation.statevector.contraction import contract, expand, lower_assignments
 from qgraph_qiskit.simulation.statevector.reductions import (
@@ -21,7 +22,7 @@ from qgraph_qiskit.simulation.statevector.reductions import (
 )
 from qgraph_qiskit.simulation.statevector.register import Register, States
 from qgraph_qiskit.symmetry import Orbit
-from qgraph_qiskit.symmetry.classical import flat_entries, output_shape
+from qgraph_qiskit.symmetry.classical import output_shape
 
 # Beyond this many strings, merging the equal ones saves more than it costs.
 _FEWEST_MERGED = 512
@@ -97,8 +98,8 @@ def correlations(
 
     On a folded state, only combinations that flipping every spin keeps are meaningful.
     """
-    shape = len(functions), len(masks)
-    table = register.sum(add_correlations, state, register.bits, (functions, masks), shape=shape)
+    table = np.zeros((len(functions), len(masks)))
+    register.add(add_correlations, state, register.bits, (functions, masks), out=table)
     return 2 * table if register.folded else table
 
 
@@ -107,8 +108,8 @@ def moments(register: Register, state: np.ndarray, graph: Graph) -> Moments:
     n, arcs = graph.num_nodes, graph.tensor("x")
     # Copies, because Numba compiles again for read-only or strided arrays.
     ising = arcs.indices.copy(), arcs.values.copy()
-    shape = register.width + 1, register.width + 2
-    table = register.sum(add_moments, state, register.bits, ising, shape=shape)[: n + 1]
+    table = np.zeros((register.width + 1, register.width + 2))
+    table = register.add(add_moments, state, register.bits, ising, out=table)[: n + 1]
     spins = table[:, :n]
     if register.folded:
         table, spins = table + table[::-1], spins - spins[::-1]

@@ -1,5 +1,6 @@
 """A run of `Rotation`s as alternating diagonals and mixers, forward and backward."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -47,6 +48,7 @@ class Layers:
         # Threads must all finish one sweep before the next; a lone thread can do many at a call.
         step = 1 if len(register.pieces) > 1 else 128
         self._calls = [rows[first : first + step] for first in range(0, len(rows), step)]
+        self._bound: tuple[Any, tuple[np.ndarray, ...]] = None, ()
 
     def forward(self, state: np.ndarray, params: Sequence[float], seed: Any = NOTHING) -> None:
         """Apply the layers to `state`, or to the state of an `initial_table` if one is given."""
@@ -63,17 +65,21 @@ class Layers:
         """
         arrays = self._bind(params)
         size = len(self.angles) + 3 * self.register.width * (len(self.bounds) // 2)
-        out = sum(
-            self.register.sum(sweep, states, rows[::-1].copy(), arrays, NOTHING, shape=size)
-            for rows in reversed(self._calls)
-        )
+        out = np.zeros(size)
+        for rows in reversed(self._calls):
+            self.register.add(sweep, states, rows[::-1].copy(), arrays, NOTHING, out=out)
         unfuse(self.bounds, self.operations, arrays[2], self.fields, arrays[5], out)
-        return zip(self.angles, np.asarray(out)[: len(self.angles)].tolist(), strict=True)
+        return zip(self.angles, out[: len(self.angles)].tolist(), strict=True)
 
     def _bind(self, params: Sequence[float]) -> tuple[np.ndarray, ...]:
-        angles = np.array([angle.value(params) for angle in self.angles], dtype=float)
-        euler = fuse(self.bounds, self.operations, angles, self.fields)
-        return self.bounds, self.operations, angles, self.masks, self.coefficients, euler
+        """Return the kernels' arrays. The last ones are kept, for the backward pass."""
+        last, arrays = self._bound
+        if params != last:
+            angles = np.array([angle.value(params) for angle in self.angles], dtype=float)
+            euler = fuse(self.bounds, self.operations, angles, self.fields)
+            arrays = self.bounds, self.operations, angles, self.masks, self.coefficients, euler
+            self._bound = params, arrays
+        return arrays
 
 
 def greatest_weight(terms: Sequence[Strings]) -> int:
@@ -140,13 +146,13 @@ class _Builder:
 
     def _field(self, rotation: Rotation) -> tuple[int, int]:
         width, axis = self.register.width, rotation.axis
-        strengths = sum(
+        vectors = _AXES[axis] if isinstance(axis, str) else np.resize(axis, (width, 3))
+        strengths = [
             np.bincount(part.qubits[:, 0], part.coefficients, width)
             for part in rotation.terms
             if part.qubits.size
-        )
-        vectors = _AXES[axis] if isinstance(axis, str) else np.resize(axis, (width, 3))
-        self.fields.append(np.asarray(strengths)[:, None] * vectors)
+        ]
+        self.fields.append(functools.reduce(np.add, strengths)[:, None] * vectors)
         return len(self.fields) - 1, 0
 
     def _strings(self, rotation: Rotation) -> tuple[int, int]:

@@ -57,10 +57,9 @@ def add_products(
 
 def overlaps(register: Register, states: States, masks: Masks, factor: complex = 1) -> np.ndarray:
     """Return Re(factor <second state| string |first state>) for each string."""
-    result = np.empty(len(masks[0]))
+    result = np.zeros(len(masks[0]))
     for rows, some in _portions(register, masks):
-        arguments = states, register.bits, some, complex(factor)
-        result[rows] = register.sum(_add_overlaps, *arguments, shape=len(some[0]))
+        register.add(_add_overlaps, states, register.bits, some, complex(factor), out=result[rows])
     return result
 
 

@@ -74,18 +74,20 @@ class Register:
             checkpoint()
             kernel(self.pieces[0], _thread.scratch, *args)
 
-    def sum(self, kernel: Any, *args: Any, shape: int | tuple[int, ...]) -> np.ndarray:
-        """Return what `kernel(tiles, scratch, *args, out)` adds to zeros, over every piece."""
-
-        def part(tiles: tuple[int, int]) -> np.ndarray:
-            checkpoint()
-            out = np.zeros(shape)
-            kernel(tiles, _thread.scratch, *args, out)
+    def add(self, kernel: Any, *args: Any, out: np.ndarray) -> np.ndarray:
+        """Add to `out` what `kernel(tiles, scratch, *args, out)` adds on every piece; return it."""
+        if len(self.pieces) == 1:
+            self.run(kernel, *args, out)
             return out
 
-        if len(self.pieces) == 1:
-            return part(self.pieces[0])
-        return functools.reduce(np.add, spread(part, self.pieces))
+        def part(tiles: tuple[int, int]) -> np.ndarray:
+            own = np.zeros(out.shape)
+            kernel(tiles, _thread.scratch, *args, own)
+            return own
+
+        for own in spread(part, self.pieces):
+            out += own
+        return out
 
 
 register_for = functools.cache(Register)

@@ -200,6 +200,16 @@ def test_singular_euler_angles(angle):
     assert_gradient(encoding, graph, params, ORBITS)
 
 
+def test_a_deep_encoding():
+    layers = [
+        qg.Evolution(text, angle=name) for text, name in zip([ISING, "X", "Y"], "abc", strict=True)
+    ]
+    encoding, graph = qg.Encoding(layers * 100), oracles.random_graph(4, seed=12)
+    params = np.array([0.02, 0.03, 0.05])
+    assert_values(encoding, graph, params, ORBITS[:7], oracles.state(encoding, graph, params))
+    assert_gradient(encoding, graph, params, ORBITS[:7])
+
+
 def test_a_flip_of_many_qubits_does_not_overflow():
     result = qg.exact(qg.Encoding(["X"], "0"), nx.path_graph(20), [np.pi / 2], engine="statevector")
     assert_allclose(result.m1, (-1.0) ** np.arange(21), atol=1e-12)
