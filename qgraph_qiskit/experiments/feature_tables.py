@@ -76,7 +76,7 @@ class _Matrix:
         self._count = 0
 
     def add(self, block: Block) -> None:
-        rows = np.atleast_2d(np.hstack(block[1 : 1 + len(self._suffixes)]))
+        rows = np.atleast_2d(np.hstack((block.values, block.errors)[: len(self._suffixes)]))
         positions, numbers = self._groups.setdefault(block.orbits, (array("q"), array("d")))
         positions.extend(range(self._count, self._count + len(rows)))
         numbers.frombytes(rows.tobytes())
@@ -119,7 +119,7 @@ class FeatureTables:
     def report(self, caption: str, settings: Mapping[str, Any]) -> Report:
         """Return the tables, with a summary that shows their first rows and a few columns."""
         details, values = self._details, self._invariants.columns()
-        tables = {"graphs": details | values}
+        tables: dict[str, Any] = {"graphs": details | values}
         count = len(details["graph"])
         labels = {
             "graph": details["name"],
@@ -128,7 +128,7 @@ class FeatureTables:
         }
         parts = [caption, _excerpt(labels, values, min(count, _SHOWN_GRAPHS))]
         totals = (
-            f"{count:,} graph{'s' * (count > 1)} with {len(_orbit_names(values)):,} observables"
+            f"{_counted(count, 'graph')} with {_counted(len(_orbit_names(values)), 'observable')}"
         )
         if values := self._node_outputs.columns():
             tables["nodes"] = self._node_details | values
@@ -140,6 +140,10 @@ class FeatureTables:
         return Report(
             tables, summary="\n\n".join([*parts, f"In all: {totals}."]), settings=settings
         )
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def _orbit_names(columns: Mapping[str, np.ndarray]) -> list[str]:

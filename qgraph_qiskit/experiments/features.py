@@ -109,7 +109,10 @@ def _checked_ahead(config: Config, graphs: Iterator[Numbered]) -> Iterator[Numbe
     except (ValueError, MemoryError) as error:
         # The graph was checked alone, so the message gives it the position 0.
         error.args = (re.sub(r"(?i)\b(graph) 0\b", rf"\1 {position}", str(error), count=1),)
-        error.add_note("To skip large graphs, set --max-nodes (data.max_nodes in a config).")
+        error.add_note(
+            "--max-nodes (data.max_nodes in a config) skips large graphs. With one layer, "
+            "--backend exact --max-weight 2 handles hundreds of nodes."
+        )
         raise
     return itertools.chain(start, graphs)
 

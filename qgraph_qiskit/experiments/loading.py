@@ -152,7 +152,7 @@ def _spread(workers: int | str | None) -> Iterator[None]:
                 from distributed import Client
 
                 stack.enter_context(Client(workers))
-                stack.enter_context(parallel_config(backend="dask"))
+                stack.enter_context(parallel_config(backend="dask", n_jobs=-1))
             else:
                 stack.enter_context(parallel_config(backend="loky", n_jobs=workers))
         yield

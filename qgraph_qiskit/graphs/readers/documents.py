@@ -198,7 +198,7 @@ def _resolve(
     Links refer to ids. As in D3, they may be positions instead if the nodes' names are text.
     """
     naming = _key({key: None for node in nodes for key in node}, "id", "key", "name", "label")
-    values = [node.get(naming) for node in nodes] if naming else list(range(len(nodes)))
+    values: list[Any] = [node.get(naming) for node in nodes] if naming else list(range(len(nodes)))
     names = [_spelled(value) for value in values]
     place = {name: k for k, name in enumerate(names) if values[k] not in (None, "")}
     used = [[_spelled(end) for end in side] for side in ends]

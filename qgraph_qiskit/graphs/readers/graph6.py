@@ -71,7 +71,7 @@ def _unpack(lines: list[bytes]) -> tuple[bytes, int, np.ndarray]:
     digits = start[2] or start[3] or start[4]
     num_nodes = sum((code - 63) << 6 * k for k, code in enumerate(reversed(digits)))
     check_num_nodes(num_nodes)
-    bits = np.unpackbits(codes[:, start.end() :, None] << 2, axis=2, count=6)
+    bits = np.unpackbits(codes[:, start.end() :, None] << np.uint8(2), axis=2, count=6)
     return start[1], num_nodes, bits.reshape(len(lines), -1)
 
 

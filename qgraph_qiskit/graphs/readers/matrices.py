@@ -134,7 +134,7 @@ def entries(square: Square, options: Options) -> np.ndarray:
         if n > 1 and empty[half].all() and not empty[half.T].any():
             return np.where(half, values.T, values)
     if body.separator == " " and empty.any():
-        k = empty.any(axis=1).argmax()
+        k = int(empty.any(axis=1).argmax())
         raise ValueError(
             f"Line {body.lines[k]} has {n - empty[k].sum()} entries, but the matrix has {n} rows."
         )

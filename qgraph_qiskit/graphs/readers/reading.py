@@ -215,7 +215,7 @@ def _detect(source: Source) -> str | None:
     for kind, signature in _SIGNATURES.items():
         if signature.search(head):
             return kind
-    for signature, what in _FOREIGN.items():
-        if re.match(signature, head):
+    for start, what in _FOREIGN.items():
+        if re.match(start, head):
             raise ValueError(f"This is {what}. The formats are {', '.join(FORMATS)}.")
     return None
