@@ -25,7 +25,7 @@ class Config(Experiment):
 
     folder: Path = Path()
     files: list[str] = Field(min_length=1)
-    layers: list[PositiveInt] = [1, 2]
+    layers: tuple[PositiveInt, ...] = (1, 2)
     power: float = 0.8
     level: float = 0.05
     max_weight: NonNegativeInt = 6
