@@ -1,9 +1,9 @@
 """Running circuits on any backend: previews, jobs, and a store that never loses or repeats one."""
 
 from qgraph_qiskit.execution.api import open_run, plan, sample, sample_circuits, submit
+from qgraph_qiskit.execution.backends import rehearsal
 from qgraph_qiskit.execution.estimator import estimate_orbits
 from qgraph_qiskit.execution.preview import Plan
-from qgraph_qiskit.execution.rehearsals import rehearsal
 from qgraph_qiskit.execution.run import Run, Status
 
 __all__ = [

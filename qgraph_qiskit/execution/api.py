@@ -101,8 +101,8 @@ def plan(
     Example:
         >>> import networkx as nx, qgraph_qiskit as qg
         >>> preview = plan(qg.qaoa(1), [nx.path_graph(4)] * 3, shots=1000, backend="FakeManila")
-        >>> preview.num_jobs, preview.executions, preview.graphs[0].two_qubit_count
-        (1, 5000, 6)
+        >>> preview.num_jobs, preview.executions
+        (1, 5000)
     """
     tasks = graph_tasks(enc, graphs, params)
     options.pop("timeout", None)

@@ -51,6 +51,30 @@ def resolve(backend: Any, settings: Settings, *, estimating: bool = False) -> Ru
     raise TypeError(f"{_KINDS}, got {type(backend).__name__}.")
 
 
+def rehearsal(device: Any) -> Rehearsal:
+    """Return a backend that approximates a device far faster than simulating its noise.
+
+    Circuits are compiled for the device, but the shots come from the exact engine. Each is
+    replaced by random bits with probability one minus the circuit's estimated gate fidelity,
+    and then misread as its qubits would misread it. Results are marked as approximate.
+
+    Args:
+        device: A device's name, or any `BackendV2` with error rates. No job is sent to it.
+
+    Example:
+        >>> import networkx as nx, qgraph_qiskit as qg
+        >>> (shots,) = qg.sample(qg.qaoa(1), nx.path_graph(4), backend=rehearsal("FakeManila"))
+        >>> shots.metadata["approximate"]
+        'rehearsal: ...'
+    """
+    found = _device_named(device) if isinstance(device, str) else device
+    if not isinstance(found, BackendV2):
+        raise ValueError(
+            f'device must be a BackendV2 or a name such as "FakeBoston", got {device!r}.'
+        )
+    return Rehearsal(found)
+
+
 def is_session(backend: Any) -> bool:
     """Return whether the backend is, or runs in, a Runtime session, which bills wall time."""
     mode = backend.mode if _is_runtime(backend, "Sampler", "Estimator") else backend
@@ -69,10 +93,13 @@ def _named(name: str, settings: Settings, estimating: bool) -> Runner:
         return LocalRunner(
             Traits(name="aer", checkpoints=True), OneByOne(AerEngine(AerSimulator()))
         )
-    device = _from_account(name) if name.startswith("ibm_") else fake_device(name)
-    if device is None:
+    if (device := _device_named(name)) is None:
         raise ValueError(f"{_KINDS}, got {name!r}.")
     return resolve(device, settings, estimating=estimating)
+
+
+def _device_named(name: str) -> BackendV2 | None:
+    return _from_account(name) if name.startswith("ibm_") else fake_device(name)
 
 
 def _from_account(name: str) -> BackendV2:

@@ -11,7 +11,6 @@ from qgraph_qiskit.execution.noise import DeviceNoise
 from qgraph_qiskit.execution.records import Output
 from qgraph_qiskit.execution.runner import STANDARD_GATES, Prepared
 from qgraph_qiskit.execution.tasks import REGISTER, CircuitTask, GraphTask
-from qgraph_qiskit.hardware import fake_device
 
 APPROXIMATION = "rehearsal: exact shots, global depolarising noise and readout errors"
 
@@ -21,31 +20,6 @@ class Rehearsal:
     """A backend that `rehearsal` returns."""
 
     device: BackendV2
-
-
-def rehearsal(device: Any) -> Rehearsal:
-    """Return a backend that approximates a device far faster than simulating its noise.
-
-    Circuits are compiled for the device, but the shots come from the exact engine. Each is
-    replaced by random bits with probability one minus the circuit's estimated gate fidelity,
-    and then misread as its qubits would misread it. Results are marked as approximate.
-
-    Args:
-        device: A fake device's name, or any `BackendV2` with error rates. No job is sent to it.
-
-    Example:
-        >>> import networkx as nx, qgraph_qiskit as qg
-        >>> (shots,) = qg.sample(qg.qaoa(1), nx.path_graph(4), backend=rehearsal("FakeManila"))
-        >>> shots.metadata["approximate"]
-        'rehearsal: ...'
-    """
-    found = fake_device(device) if isinstance(device, str) else device
-    if not isinstance(found, BackendV2):
-        raise ValueError(
-            f'device must be a BackendV2 or a fake device\'s name such as "FakeBoston", '
-            f"got {device!r}."
-        )
-    return Rehearsal(found)
 
 
 class ExactEngine:

@@ -7,12 +7,11 @@ from functools import cached_property
 from typing import Any
 
 from qgraph_qiskit.encoding import Encoding
-from qgraph_qiskit.execution.backends import is_session, resolve
+from qgraph_qiskit.execution.backends import is_session, rehearsal, resolve
 from qgraph_qiskit.execution.circuits import prepare
 from qgraph_qiskit.execution.ledger import Ledger
 from qgraph_qiskit.execution.planning import pack, split
 from qgraph_qiskit.execution.progress import progress_bar
-from qgraph_qiskit.execution.rehearsals import rehearsal
 from qgraph_qiskit.execution.runner import Job, Prepared, Runner, Traits
 from qgraph_qiskit.execution.settings import Settings
 from qgraph_qiskit.execution.store import FolderStore, MemoryStore, Store

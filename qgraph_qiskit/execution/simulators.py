@@ -1,5 +1,6 @@
 """Aer: as the user set it up, or with the noise of a fake device's active qubits."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,7 +17,6 @@ from qgraph_qiskit.execution.runner import Prepared
 # Above this many qubits, noisy simulation is refused once it would take about ten minutes.
 NOISY_QUBITS = 15
 _NOISY_WORK = 2**28
-_DENSITY_MATRIX_QUBITS = 12
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,10 @@ class NoisyEngine:
         twirling = self._options.get("twirling", {})
         count = twirling.get("num_randomizations", 1)
         shots_each = shots / (32 if count == "auto" else count)
-        if width <= _DENSITY_MATRIX_QUBITS and 2**width <= 8 * shots_each:
+        if (
+            width <= (_density_matrix_qubits() if _entangles(circuit) else 8)
+            and 2**width <= 4 * shots_each
+        ):
             return "density_matrix"
         return "statevector" if _entangles(circuit) else "matrix_product_state"
 
@@ -92,6 +95,11 @@ def check_memory(simulator: AerSimulator, circuit: Prepared) -> None:
             f"It needs {width} qubits, and Aer can hold {most} in {memory / 2**30:.0f} GB of "
             'memory. For a tree-like graph, pass AerSimulator(method="matrix_product_state").'
         )
+
+
+def _density_matrix_qubits() -> int:
+    """Return the most qubits whose density matrix takes at most a quarter of the memory."""
+    return int(math.log(psutil.virtual_memory().total / 4 / 16, 4))
 
 
 def _entangles(circuit: Prepared) -> bool:

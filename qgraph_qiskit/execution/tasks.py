@@ -70,7 +70,9 @@ class CircuitTask:
 
     def identity(self) -> list[Any]:
         """Return the circuit in standard gates: a custom gate's name does not say what it does."""
-        flat = transpile(self.circuit, basis_gates=["u", "cx"], optimization_level=0)
+        flat = self.circuit
+        if not all(s.is_standard_gate() or s.name in ("measure", "barrier") for s in flat.data):
+            flat = transpile(flat, basis_gates=["u", "cx"], optimization_level=0)
         return [
             [
                 step.name,

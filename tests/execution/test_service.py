@@ -119,7 +119,7 @@ def test_a_job_cancelled_at_the_service_is_reported_not_sent_again(double):
     run = submit()
     double.job(double.history()[1]["id"]).cancel()
     double.api.paused = False
-    with pytest.raises(RuntimeError, match="100 of 150 shots.*cancelled"):
+    with pytest.raises(RuntimeError, match=r"100 of 150 shots.*cancelled"):
         run.result()
     assert statuses(double) == {"COMPLETED": 2, "CANCELLED": 1}
 
@@ -174,7 +174,7 @@ def test_a_submission_that_errs_is_sent_again_only_if_it_made_no_job(double, sta
 @pytest.mark.parametrize("status", [403, 404, 503])
 def test_a_service_that_keeps_refusing_is_reported_after_the_sent_jobs_are_in(double, status):
     double.inject("program_run", RequestsApiError("No way", status), skip=1, times=50)
-    with pytest.raises(RuntimeError, match="50 of 150 shots.*No way"):
+    with pytest.raises(RuntimeError, match=r"50 of 150 shots.*No way"):
         sample()
     double.api.faults.clear()
     assert_whole(sample())
@@ -321,7 +321,7 @@ def test_a_hundred_node_dry_run_is_marked_and_really_calibrated(double):
 # no more than import: Qiskit's thread pool does not survive a fork.
 PROCESSES = """
 import json, os, pathlib, signal, sys
-import networkx as nx, qgraph_qiskit as qg
+import networkx as nx, qgraph_qiskit as qg, qgraph_qiskit.hardware.routing
 from qgraph_qiskit.execution import run, service
 from qgraph_qiskit.testing.service import ServiceDouble
 
