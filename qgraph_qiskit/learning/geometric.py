@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qgraph_qiskit.encoding import Encoding, qaoa
-from qgraph_qiskit.graphs import Graph, as_graphs
+from qgraph_qiskit.encoding import Encoding, Pulse, qaoa
+from qgraph_qiskit.graphs import as_graphs
 from qgraph_qiskit.model import Model
 
 try:
     import torch
+    from torch_geometric.data import Data
     from torch_geometric.transforms import BaseTransform
 except ImportError as error:
     raise ImportError(
@@ -24,6 +25,9 @@ DEFAULT_OBSERVABLES = (
     "Z[i] Z -> i",
     "x[i,j] Z[i] Z[j] -> i,j",
 )
+
+# The attribute of a `Data` behind each input of an orbit, without its column number.
+_KEYS = {"x": "edge_weight", "node_x": "x", "edge_attr": "edge_attr"}
 
 
 class Outputs(NamedTuple):
@@ -50,7 +54,8 @@ class QuantumGraphLayer(torch.nn.Module):
         encoding: By default `qaoa(1)`, which has a closed form at every size.
         observables: Of order 0, 1 or 2, mixed freely; by default `DEFAULT_OBSERVABLES`.
         params: The first parameters; by default the encoding's.
-        **options: Those of `Model`. On a backend, the backward pass runs the shift rule.
+        **options: Those of `Model`. On a backend, a pass that tracks gradients is one run of the
+            shift rule.
 
     Example:
         >>> import networkx as nx
@@ -82,14 +87,14 @@ class QuantumGraphLayer(torch.nn.Module):
 
     def forward(self, data: Any) -> Outputs:
         """Return the outputs, with the dtype and device of the parameters."""
-        read = _inputs(self.model)
-        for key, prefix in (("edge_weight", "x"), ("x", "node_x"), ("edge_attr", "edge_attr")):
-            tracked = getattr(getattr(data, key, None), "requires_grad", False)
-            if tracked and torch.is_grad_enabled() and prefix in read:
+        layout = _Layout(self.model, data)
+        for key, tensor in _tensors(self.model, data).items():
+            if tensor.requires_grad and torch.is_grad_enabled():
                 raise ValueError(
                     f"The layer reads data.{key} but gives no gradient by it. Detach it first."
                 )
-        return Outputs(*_Evaluation.apply(self.params, _Layout(self.model, data)))
+        tracked = self.params.requires_grad and torch.is_grad_enabled()
+        return Outputs(*_Evaluation.apply(self.params, layout, tracked))
 
     def extra_repr(self) -> str:
         return repr(self.model)
@@ -141,14 +146,22 @@ class _Layout:
         if not hasattr(data, "edge_index"):
             raise TypeError(f"Expected a PyTorch Geometric Data or Batch, got {type(data)}.")
         self.model = model
-        self.graphs: list[Graph] = as_graphs(data)
-        self.node_starts = np.cumsum([0, *(graph.num_nodes for graph in self.graphs)])
-        index = data.edge_index
+        index, batch = data.edge_index, getattr(data, "batch", None)
+        if index is None and "adj_t" in data:
+            raise ValueError("The layer needs edge_index, but the data has only adj_t.")
         arcs = np.empty((2, 0), np.intp) if index is None else index.numpy(force=True)
-        owners = np.searchsorted(self.node_starts, arcs[0], side="right") - 1
+        # A batch's own slices go stale when its edges change, as under edge dropout.
+        members = np.zeros(data.num_nodes, np.intp) if batch is None else batch.numpy(force=True)
+        owners = members[arcs[0]]
+        if (np.diff(members) < 0).any() or (owners != members[arcs[1]]).any():
+            raise ValueError("data.batch must be sorted, and no edge may join two of its graphs.")
+        sizes = np.bincount(members, minlength=getattr(data, "num_graphs", 1))
+        self.node_starts = np.append(0, np.cumsum(sizes))
         self._arcs = arcs - self.node_starts[owners]
-        ends = np.cumsum(np.bincount(owners, minlength=len(self.graphs)))
+        ends = np.cumsum(np.bincount(owners, minlength=len(sizes)))
         self._edges = np.split(np.argsort(owners, kind="stable"), ends[:-1])
+        tensors = _tensors(model, data)
+        self.graphs = as_graphs(self._member(k, tensors) for k in range(len(sizes)))
         orders = model.readout.orders
         self._columns = [(order, orders[:k].count(order)) for k, order in enumerate(orders)]
 
@@ -173,6 +186,12 @@ class _Layout:
             cotangents.append(self.model.join(parts))
         return cotangents
 
+    def _member(self, k: int, tensors: dict[str, torch.Tensor]) -> Data:
+        (_, nodes, edges), _ = self._places(k)
+        parts = {key: table[nodes if key == "x" else edges] for key, table in tensors.items()}
+        index = torch.from_numpy(self._arcs[:, edges])
+        return Data(edge_index=index, num_nodes=int(nodes.stop - nodes.start), **parts)
+
     def _places(self, k: int) -> tuple[Any, Any]:
         """Return, by order, graph k's rows of the table and the entries of its outputs there."""
         rows = k, slice(*self.node_starts[k : k + 2]), self._edges[k]
@@ -181,26 +200,32 @@ class _Layout:
 
 class _Evaluation(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, params: torch.Tensor, layout: _Layout) -> tuple[torch.Tensor, ...]:
-        ctx.layout, ctx.values = layout, params.double().numpy(force=True).copy()
-        tables = layout.gather(layout.model(layout.graphs, ctx.values))
-        return tuple(torch.from_numpy(table).to(params) for table in tables)
+    def forward(
+        ctx: Any, params: torch.Tensor, layout: _Layout, tracked: bool
+    ) -> tuple[torch.Tensor, ...]:
+        request = layout.graphs, params.numpy(force=True).astype(float)
+        ctx.layout = layout
+        if tracked:
+            outputs, ctx.pullback = layout.model.linearize(*request)
+        else:
+            outputs = layout.model(*request)
+        return tuple(torch.from_numpy(table).to(params) for table in layout.gather(outputs))
 
     @staticmethod
     @torch.autograd.function.once_differentiable
-    def backward(ctx: Any, *slopes: torch.Tensor) -> tuple[torch.Tensor, None]:
-        layout = ctx.layout
-        cotangents = layout.scatter([slope.double().numpy(force=True) for slope in slopes])
-        gradients = layout.model.vjp(layout.graphs, ctx.values, cotangents)
-        return torch.from_numpy(gradients.sum(axis=0)).to(slopes[0]), None
+    def backward(ctx: Any, *slopes: torch.Tensor) -> tuple[torch.Tensor, None, None]:
+        cotangents = ctx.layout.scatter([slope.numpy(force=True) for slope in slopes])
+        return torch.from_numpy(ctx.pullback(cotangents).sum(axis=0)).to(slopes[0]), None, None
 
 
-def _inputs(model: Model) -> set[str]:
-    """Return the tensors that a model reads, without their column numbers."""
+def _tensors(model: Model, data: Any) -> dict[str, torch.Tensor]:
+    """Return those of the data's tensors that a model reads."""
     orbits = list(model.readout.orbits)
     for layer in model.encoding.layers:
-        orbits += getattr(layer, "orbits", None) or [orbit for orbit, _ in layer.terms]  # type: ignore[union-attr]
-    return {orbit.input.rstrip("0123456789_") for orbit in orbits if orbit.input}
+        orbits += layer.orbits if isinstance(layer, Pulse) else [term[0] for term in layer.terms]
+    read = {orbit.input.rstrip("0123456789_") for orbit in orbits if orbit.input}
+    keys = [key for name, key in _KEYS.items() if name in read]
+    return {key: data[key] for key in keys if key in data}
 
 
 def _appended(old: torch.Tensor | None, new: np.ndarray, data: Any) -> torch.Tensor:

@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 from qgraph_qiskit.encoding import Encoding
 from qgraph_qiskit.graphs import Graph
 from qgraph_qiskit.learning.base import GraphEstimator, read_input
-from qgraph_qiskit.learning.features import features
+from qgraph_qiskit.learning.features import distinct, features, naming_positions
 from qgraph_qiskit.learning.heads import Fit, Head
 from qgraph_qiskit.learning.training import OPTIMIZERS, Training, TrainingPlan
 from qgraph_qiskit.measurement import Shots
@@ -114,7 +114,12 @@ class GraphPredictor(GraphEstimator):
                     total[orbit] = total.get(orbit, 0.0) + weight * value
         head = self._on_backend(Model(self.encoding_, sums, normalize=self.normalize_))
         angles = self.params_[: self.encoding_.num_params]
-        values, errors = head.from_shots(shots, angles) if shots else head.evaluate(graphs, angles)
+        if shots:
+            values, errors = head.from_shots(shots, angles)
+        else:
+            unique, rows = distinct(graphs)
+            with naming_positions(head, graphs, angles):
+                values, errors = (part[rows] for part in head.evaluate(unique, angles))
         return self._shaped(values + self.intercept_), self._shaped(errors)
 
     def _scores(self, X: Any) -> np.ndarray:

@@ -259,10 +259,17 @@ class Model:
 
         This suits a loss that needs all outputs first. On a backend it is still only one run.
         """
-        graphs, params = as_graphs(graphs), self.check_params(params)
+        from qgraph_qiskit.simulation import value_and_vjp
+
+        graphs, params, readout = as_graphs(graphs), self.check_params(params), self.readout
         if self.is_exact:
-            return self(graphs, params), lambda cotangents: self.vjp(graphs, params, cotangents)
-        readout, results = self.readout, self._shifted(graphs, params)
+            # Zero cotangents cost no backward pass, and the set-up is kept for the real ones.
+            rows, _ = value_and_vjp(
+                self.encoding, graphs, *self._request(params), _zeros, **self._settings
+            )
+            outputs = self._gather(readout.combine(row, params) for row in rows)
+            return outputs, lambda cotangents: self.vjp(graphs, params, cotangents)
+        results = self._shifted(graphs, params)
 
         def pullback(cotangents: Sequence[Any]) -> np.ndarray:
             gradients = np.zeros((len(graphs), self.num_params))
@@ -350,3 +357,7 @@ class Model:
         if any(self.readout.orders):
             return [self.join(row) for row in rows]
         return np.fromiter(rows, dtype=np.dtype((float, (len(self.names),))))
+
+
+def _zeros(position: int, values: Sequence[np.ndarray]) -> list[np.ndarray]:
+    return [np.zeros(value.shape) for value in values]

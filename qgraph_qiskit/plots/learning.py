@@ -128,7 +128,7 @@ def plot_graph(
         drawn, positions, ax=ax, edge_color=colours[1], width=2.5, node_size=size, **bent
     )
     points = np.array([positions[node] for node in graph.nodes])
-    ax.scatter(*points.T, s=size, color=colours[0], edgecolors="0.2", zorder=2)
+    ax.scatter(points[:, 0], points[:, 1], s=size, color=colours[0], edgecolors="0.2", zorder=2)
     for node in graph.nodes[: _MOST_LABELS * (graph.num_nodes <= _MOST_LABELS)]:
         x, y = positions[node]
         ax.text(x, y, str(node), ha="center", va="center", fontsize=8, parse_math=False)
@@ -146,7 +146,7 @@ def _colour_scale(values: np.ndarray, one_sided: str) -> ScalarMappable:
 
 
 def _panels(count: int, **sharing: Any) -> tuple[Figure, Any]:
-    figure = Figure(figsize=(4 * count + 1.5, 3.6), layout="constrained")
+    figure = Figure(figsize=(3.3 * count + 3.7, 3.6), layout="constrained")
     return figure, figure.subplots(1, count, squeeze=False, **sharing)[0]
 
 

@@ -87,3 +87,12 @@ def test_the_transform_appends_and_leaves_its_input():
     bare = geometric.utils.from_networkx(nx.empty_graph(2))
     assert AddQuantumFeatures()(bare).x.tolist() == [[0, 0, 0]] * 2
     assert repr(AddQuantumFeatures()) != repr(AddQuantumFeatures(params=[0.1, 0.2]))
+
+
+def test_edges_dropped_after_batching_are_gone():
+    layer, items = QuantumGraphLayer(), [item(4, 9), item(3, 5)]
+    batch = Batch.from_data_list(items)
+    for data in (batch, items[0]):
+        data.edge_index, data.edge_weight = data.edge_index[:, 4:], data.edge_weight[4:]
+    for found, expected in zip(layer(batch), layer(Batch.from_data_list(items)), strict=True):
+        assert_allclose(found.detach(), expected.detach())
