@@ -219,7 +219,8 @@ def _on_threads(
     """Go up the sizes on one thread, and side by side once two graphs in a row were slow."""
     sizes = [graph.num_nodes for graph, _ in items]
     order = sorted(range(len(items)), key=sizes.__getitem__)
-    done, slow = {}, 0
+    done: dict[int, Result] = {}
+    slow = 0
     for rank, k in enumerate(order):
         if slow >= 2 and sizes[k] in _SIDE_BY_SIDE and k not in done:
             rest = [other for other in order[rank:] if sizes[other] in _SIDE_BY_SIDE][::-1]

@@ -86,8 +86,8 @@ def _worth_asking(engine: str, seconds: float, program: Program, orbits: tuple[O
     """Return whether an engine might beat `seconds` by more than its estimate itself costs."""
     if engine == "depth_one":
         return seconds > 5e-4
-    heavy = 4 * max(orbit.weight for orbit in orbits) > program.num_qubits
-    return seconds > (60 if heavy else 0.03)
+    weight = max(orbit.weight for orbit in orbits)
+    return seconds > (3e-3 if weight <= 2 else 0.03 if 4 * weight <= program.num_qubits else 60)
 
 
 def _refusal(

@@ -107,8 +107,8 @@ def simplified(operation: Operation, num_qubits: int) -> Operation:
         return operation
     field = np.zeros((num_qubits, 3))
     for angle, strings in parts:
-        where = strings.qubits[:, 0], "XYZ".index(strings.letters)
-        np.add.at(field, where, angle.scale * strings.coefficients)
+        column = field[:, "XYZ".index(strings.letters)]
+        np.add.at(column, strings.qubits[:, 0], angle.scale * strings.coefficients)
     strengths = np.linalg.norm(field, axis=1)
     axes = field / np.where(strengths, strengths, 1)[:, None]
     terms = Strings("Z", np.arange(num_qubits)[:, None], strengths, np.zeros(num_qubits, int))

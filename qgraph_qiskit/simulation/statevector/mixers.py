@@ -20,7 +20,7 @@ from qgraph_qiskit.simulation.statevector.simd import (
     swap,
     total,
 )
-from qgraph_qiskit.simulation.statevector.tiles import signs
+from qgraph_qiskit.simulation.statevector.tiles import signs, store_four
 
 # This many qubits, 8 KiB of amplitudes, are finished while they are in the first-level cache.
 _NEAR = 9
@@ -67,7 +67,7 @@ def _mix_vectors(data: Any, qubits: int, first: int, tangents: Any, scale: float
         t1 = _factor(tangents[first + 1])
         if qubits - first == 2:
             for k in range(stride):
-                _store_four(data, k, stride, _turn_four(data, k, stride, t0, t1, scale))
+                store_four(data, k, stride, _turn_four(data, k, stride, t0, t1, scale))
             return
         t2 = _factor(tangents[first + 2])
         for block in range(0, vectors, 8 * stride):
@@ -76,8 +76,8 @@ def _mix_vectors(data: Any, qubits: int, first: int, tangents: Any, scale: float
                 e, f, g, h = _turn_four(data, k + 4 * stride, stride, t0, t1, scale)
                 (a, e), (b, f) = _turn(a, e, t2), _turn(b, f, t2)
                 (c, g), (d, h) = _turn(c, g, t2), _turn(d, h, t2)
-                _store_four(data, k, stride, (a, b, c, d))
-                _store_four(data, k + 4 * stride, stride, (e, f, g, h))
+                store_four(data, k, stride, (a, b, c, d))
+                store_four(data, k + 4 * stride, stride, (e, f, g, h))
         first, scale = first + 3, 1.0
 
 
@@ -97,14 +97,6 @@ def _turn_four(data: Any, k: int, stride: int, t0: Any, t1: Any, scale: float) -
     c, d = _turn(load(data, k + 2 * stride), load(data, k + 3 * stride), t0)
     (a, c), (b, d) = _turn(a, c, t1), _turn(b, d, t1)
     return (a, b, c, d) if scale == 1 else (a * scale, b * scale, c * scale, d * scale)
-
-
-@inline
-def _store_four(data: Any, k: int, stride: int, values: Any) -> None:
-    store(data, k, values[0])
-    store(data, k + stride, values[1])
-    store(data, k + 2 * stride, values[2])
-    store(data, k + 3 * stride, values[3])
 
 
 @helper

@@ -10,6 +10,7 @@ of another file calls, delete this folder's `__pycache__`.
 """
 
 import ctypes
+import functools
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -18,16 +19,18 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
 LANE_BITS = 3
 LANES = 1 << LANE_BITS
 
-kernel: Callable[[Callable], Any] = numba.njit(cache=True, nogil=True, error_model="numpy")
-helper: Callable[[Callable], Any] = numba.njit(error_model="numpy", no_cpython_wrapper=True)
-inline: Callable[[Callable], Any] = numba.njit(
-    error_model="numpy", no_cpython_wrapper=True, forceinline=True
-)
+# An intrinsic is called without its first argument, which type checkers cannot follow.
+intrinsic: Any = numba.extending.intrinsic
+_compile: Any = functools.partial(numba.njit, error_model="numpy")
+# Python calls a kernel, and a kernel calls the other two.
+kernel = _compile(cache=True, nogil=True)
+helper = _compile(no_cpython_wrapper=True)
+inline = _compile(no_cpython_wrapper=True, forceinline=True)
 
 _DOUBLE = ir.DoubleType()
 _INDEX = ir.IntType(32)
@@ -53,7 +56,7 @@ _REAL, _COMPLEX = Vector(LANES), Vector(2 * LANES)
 def aligned(size: int) -> np.ndarray:
     """Return `size` uninitialised floats that start on a cache line."""
     buffer = np.empty(size + LANES)
-    skip = -ctypes.addressof(ctypes.c_char.from_buffer(buffer)) // 8 % LANES
+    skip = -ctypes.addressof(ctypes.c_char.from_buffer(buffer.data)) // 8 % LANES
     return buffer[skip : skip + size]
 
 

@@ -67,31 +67,26 @@ def signs(mask: int, index: int) -> Any:
 @helper
 def gather(state: Any, stored: int, tile: Tile, out: Any) -> None:
     """Copy a tile out of a state of `stored` vectors."""
-    low, start, count, base = tile
-    length = 1 << (low - LANE_BITS)
-    for row in range(1 << count):
-        first = (base | row << start) >> LANE_BITS
-        if first < stored:
-            for k in range(length):
-                store(out, row * length + k, load(state, first + k))
-        else:
-            for k in range(length):
-                store(out, row * length + k, swap(load(state, 2 * stored - 1 - first - k), 7))
+    for position in range(tile_vectors(tile)):
+        source, mirrored = _home(tile, position, stored)
+        store(out, position, swap(load(state, source), 7) if mirrored else load(state, source))
 
 
 @helper
 def scatter(state: Any, stored: int, tile: Tile, data: Any) -> None:
     """Copy a tile back into a state of `stored` vectors."""
-    low, start, count, base = tile
-    length = 1 << (low - LANE_BITS)
-    for row in range(1 << count):
-        first = (base | row << start) >> LANE_BITS
-        if first < stored:
-            for k in range(length):
-                store(state, first + k, load(data, row * length + k))
-        else:
-            for k in range(length):
-                store(state, 2 * stored - 1 - first - k, swap(load(data, row * length + k), 7))
+    for k in range(tile_vectors(tile)):
+        target, mirrored = _home(tile, k, stored)
+        store(state, target, swap(load(data, k), 7) if mirrored else load(data, k))
+
+
+@inline
+def _home(tile: Tile, position: int, stored: int) -> tuple[int, bool]:
+    """Return where a tile's vector is stored, and whether its lanes are reversed there."""
+    low, start, _, base = tile
+    row, column = position >> low - LANE_BITS, position & (1 << low - LANE_BITS) - 1
+    index = (base | row << start) >> LANE_BITS | column
+    return (index, False) if index < stored else (2 * stored - 1 - index, True)
 
 
 @helper
@@ -110,12 +105,12 @@ def walsh(data: Any, vectors: int) -> None:
             for k in range(block, block + stride):
                 a, b, c, d = _walsh_of_four(data, k, stride)
                 e, f, g, h = _walsh_of_four(data, k + 4 * stride, stride)
-                _store_four(data, k, stride, (a + e, b + f, c + g, d + h))
-                _store_four(data, k + 4 * stride, stride, (a - e, b - f, c - g, d - h))
+                store_four(data, k, stride, (a + e, b + f, c + g, d + h))
+                store_four(data, k + 4 * stride, stride, (a - e, b - f, c - g, d - h))
         stride *= 8
     if 4 * stride == vectors:
         for k in range(stride):
-            _store_four(data, k, stride, _walsh_of_four(data, k, stride))
+            store_four(data, k, stride, _walsh_of_four(data, k, stride))
     elif 2 * stride == vectors:
         for k in range(stride):
             a, b = load_real(data, k), load_real(data, k + stride)
@@ -132,7 +127,8 @@ def _walsh_of_four(data: Any, k: int, stride: int) -> Any:
 
 
 @inline
-def _store_four(data: Any, k: int, stride: int, values: Any) -> None:
+def store_four(data: Any, k: int, stride: int, values: Any) -> None:
+    """Write four vectors, `stride` apart."""
     store(data, k, values[0])
     store(data, k + stride, values[1])
     store(data, k + 2 * stride, values[2])
