@@ -204,7 +204,8 @@ class QuantumGraphClassifier(ClassifierMixin, GraphPredictor):
         optimizer: "lbfgs", "adam" or "spsa". "auto" is L-BFGS if exact, and SPSA on shots. Adam
             takes adjoint gradients if exact, and the shift rule on shots.
         max_iter: The most steps; 0 keeps the angles and fits only the head.
-        learning_rate: Of Adam and SPSA.
+        learning_rate: In radians, about how far a step moves each angle under Adam, and the
+            whole vector of angles under SPSA.
         warm_start: Go on from the fitted angles. If the encoding has changed, they carry over by
             name and new ones start near zero.
         checkpoint: A folder that keeps every step, so that the same fit resumes.

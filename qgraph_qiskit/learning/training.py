@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 OPTIMIZERS = ("lbfgs", "adam", "spsa")
 
-_PERTURBATION = 0.04
+_PERTURBATION = 0.07
 _MOMENT_DECAYS = np.array([[0.8], [0.99]])
 
 
@@ -180,20 +180,29 @@ class Training:
 
     def _spsa(self, journal: Journal, losses: list[float]) -> np.ndarray:
         unique, rows = self._distinct
+        slopes: list[float] = []
 
         def pair(points: np.ndarray, step: int) -> np.ndarray:
             tables = self._model_at(step).sweep(unique, points)
             return np.array([self.head.fit(table[rows]).loss for table in tables])
 
+        def scaled(points: np.ndarray, step: int) -> np.ndarray:
+            """Divide by the typical slope, so that a steep loss cannot throw the angles far."""
+            both = journal.evaluate(points, partial(pair, points, step))
+            losses.append(float(both.mean()))
+            slopes.append((both[0] - both[1]) / (points[0, 0] - points[1, 0]))
+            return both / (np.sqrt(np.mean(np.square(slopes))) or 1.0)
+
+        # Every parameter moves in each step, so their share of its length is this.
+        share = len(self.start) ** -0.5
         return spsa(
-            lambda points, step: journal.evaluate(points, partial(pair, points, step)),
+            scaled,
             self.start,
             steps=self.steps,
-            learning_rate=self.learning_rate,
-            perturbation=_PERTURBATION,
+            learning_rate=self.learning_rate * share,
+            perturbation=_PERTURBATION * share,
             # Fixed directions let a repeated fit find its shots in the store.
             seed=self.seed or 0,
-            callback=lambda _, __, loss: losses.append(loss),
         )
 
     def _identity(self) -> list[Any]:

@@ -6,6 +6,8 @@ from sklearn.base import clone
 
 import qgraph_qiskit as qg
 from qgraph_qiskit import QuantumGraphClassifier
+from qgraph_qiskit.experiments.pretraining import Config, make_classifier
+from qgraph_qiskit.testing import ServiceDouble
 
 ZZ = "x[i,j] Z[i] Z[j]"
 TINY = [nx.path_graph(3), nx.cycle_graph(3), nx.path_graph(4), nx.diamond_graph()], [0, 1, 0, 1]
@@ -29,7 +31,7 @@ def runs(monkeypatch):
     return calls
 
 
-@pytest.mark.parametrize(("optimizer", "steps", "rate"), [("spsa", 12, 0.5), ("adam", 4, 0.1)])
+@pytest.mark.parametrize(("optimizer", "steps", "rate"), [("spsa", 20, 0.15), ("adam", 4, 0.1)])
 def test_training_on_shots_lowers_the_exact_loss(optimizer, steps, rate, runs):
     trained = on_shots(optimizer=optimizer, max_iter=steps, learning_rate=rate).fit(*TINY)
     before, after = (
@@ -125,3 +127,20 @@ def test_a_new_head_absorbs_noise_and_keeps_the_angles(small):
     assert regressor.fit_head(noisy, targets).score(noisy, targets) > 0.9
     assert_array_equal(regressor.params_, angles)
     assert_allclose(clone(regressor).fit(noisy, targets).coef_, regressor.coef_)
+
+
+def test_spsa_does_not_wreck_a_deep_pretrained_model(small, larger):
+    classifier = make_classifier(Config(max_iter=20), seed=1).fit(*small)
+    before = classifier.set_params(warm_start=True, max_iter=0).fit(*larger).loss_curve_[0]
+    classifier.set_params(optimizer="spsa", max_iter=15).fit(*larger)
+    assert max(classifier.loss_curve_) < 2 * before
+
+
+def test_a_fit_through_the_runtime_client_keeps_to_its_plan(tmp_path):
+    service, data = ServiceDouble(), (TINY[0][:2], [0, 1])
+    options = {"store": tmp_path, "budget": 30}
+    device = {"backend": service.backend("ibm_manila"), "backend_options": options}
+    classifier = on_shots(max_iter=1, shots=50, **device)
+    first, second = (clone(classifier).fit(*data) for _ in range(2))
+    assert_array_equal(first.coef_, second.coef_)
+    assert len(service.history()) == classifier.plan(*data).num_jobs == 2
