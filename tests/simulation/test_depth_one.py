@@ -9,7 +9,9 @@ from numpy.testing import assert_allclose
 import qgraph_qiskit as qg
 from qgraph_qiskit.encoding import ISING, graph_state, skolik
 from qgraph_qiskit.simulation import depth_one
-from qgraph_qiskit.simulation.depth_one import enumeration
+from qgraph_qiskit.simulation.depth_one import enumeration, ordering
+from qgraph_qiskit.simulation.depth_one import parity as network
+from qgraph_qiskit.simulation.depth_one.circuit import circuit_of
 
 MATRICES = ["Z[i] Z[j] -> i,j", "Z[i] Z^2 -> i,j", "Z[i] -> i,i", "x[i,j] Z[j] Z -> i"]
 FEATURES = ["charge[i] Z[i] Z", "bond[i,j] Z[i] Z[j]", "bond[i,j] Z[j] Z^2 -> j,i", "x[i,j] -> i"]
@@ -174,10 +176,17 @@ def test_cost_grows_with_weight_and_size():
 
 
 @pytest.mark.parametrize(("name", "density"), [("qaoa", 0.12), ("extended", 0.04), ("skolik", 0.1)])
-def test_parity_beyond_the_largest_walked_weight(name, density):
+@pytest.mark.parametrize("sliced", [False, True])
+def test_parity_beyond_the_largest_walked_weight(name, density, sliced, monkeypatch):
     enc, graph = ENCODINGS[name], oracles.random_graph(16, 2, density=density)
     ring = np.roll(np.eye(16), 1, axis=1) * (name != "extended")
     graph = qg.Graph(graph.adjacency + ring, features=dict(graph.features))
+    network._ORDERS.clear()
+    if sliced:
+        whole = network.order_of(circuit_of(enc.program(graph)))
+        monkeypatch.setattr(ordering, "_SLICE_BYTES", whole.size * (0.2 if name == "qaoa" else 0.9))
+        network._ORDERS.clear()
+        assert network.order_of(circuit_of(enc.program(graph))).sliced
     params = np.array([0.5, 0.2, 0.4, 0.9])[: enc.num_params]
     texts = ["Z^16", "Z^2", "x[i,j] Z[i] Z[j] Z^14", "Z^17"]
     state = np.abs(oracles.state(enc, graph, params)) ** 2

@@ -29,8 +29,9 @@ def cost(program: Program, orbits: Sequence[Orbit]) -> tuple[float, int] | None:
     seconds, size = _walk_cost(program, shape, wanted)
     if wanted.weights == wanted.walked:
         return seconds, size
-    order = parity.order_of(circuit_of(program))
-    return None if order is None else (seconds + order.seconds, size + order.size)
+    if (order := parity.order_of(circuit := circuit_of(program))) is None:
+        return None
+    return seconds + parity.seconds(circuit, order), size + order.size
 
 
 def _walk_cost(program: Program, shape: Shape, wanted: Request) -> tuple[float, int]:

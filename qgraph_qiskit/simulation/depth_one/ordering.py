@@ -1,19 +1,25 @@
 """The order in which to contract a network of one index a node and one tensor a node or edge.
 
-Sets of indices are bit masks. Tensors are numbered nodes first, then edges, then results.
+A sliced node takes its states one after another, so that its edges keep only their other index
+and the largest tensors shrink fourfold. Sets of indices are bit masks.
+Tensors are numbered nodes first, then edges, then results.
 """
 
 import heapq
 import itertools
 import random
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 # No order is sought in which a node has more neighbours than this when its turn comes.
 MAX_WIDTH = 15
+# The parity falls exponentially with the size, and beyond this would underflow at most angles.
+MAX_NODES = 2000
 # Rough seconds: for one step, for one entry moved, for one multiplication, and to plan one edge.
-_STEP, _ENTRY, _PRODUCT, _PLANNING = 2e-5, 3e-9, 1e-10, 5e-5
+_STEP, _ENTRY, _PRODUCT, _PLANNING = 2e-5, 2e-9, 1e-10, 5e-5
 _MOST_TRIES = 24
+# Nodes are sliced until one slice takes no more than this.
+_SLICE_BYTES = 2**27
 
 
 @dataclass(frozen=True)
@@ -22,27 +28,45 @@ class Order:
 
     Attributes:
         steps: Two tensors to multiply, and the indices that their product keeps.
-        seconds: The estimated time.
+        seconds: The estimated time of one slice.
         size: The bytes of all results, which a gradient keeps, and of the largest step's copies.
+        sliced: The sliced nodes.
     """
 
     steps: list[tuple[int, int, frozenset[int]]]
     seconds: float
     size: int
+    sliced: tuple[int, ...] = ()
 
 
 def find_order(num_nodes: int, edges: Sequence[Sequence[int]]) -> Order | None:
     """Try randomised greedy orders while that is much cheaper than the contraction itself."""
-    if len(edges) > MAX_WIDTH * num_nodes:
+    if num_nodes > MAX_NODES or len(edges) > MAX_WIDTH * num_nodes:
         return None
-    best = None
+    best, best_nodes = None, []
     for attempt in range(_MOST_TRIES):
         if (nodes := _elimination(num_nodes, edges, random.Random(attempt))) is not None:
             order = _pairwise(nodes, edges)
-            best = order if best is None or order.seconds < best.seconds else best
+            if best is None or order.seconds < best.seconds:
+                best, best_nodes = order, nodes
         if (attempt + 1) * _PLANNING * len(edges) >= (best.seconds / 4 if best else 0.03):
             break
+    while best and best.size > _SLICE_BYTES:
+        shares = [0] * num_nodes
+        for *_, kept in best.steps:
+            for index in kept:
+                shares[index] += 4 ** len(kept)
+        sliced = (*best.sliced, shares.index(max(shares)))
+        best = replace(_pairwise(best_nodes, [cut(e, sliced)[1] for e in edges]), sliced=sliced)
     return best
+
+
+def cut(edge: Sequence[int], sliced: Sequence[int]) -> tuple[int | None, tuple[int, ...]]:
+    """Return the sliced end whose state an edge's tensor takes, if any, and the indices left."""
+    for node in sliced:
+        if node in edge:
+            return node, tuple(end for end in edge if end != node)
+    return None, tuple(edge)
 
 
 def _members(mask: int) -> Iterator[int]:
@@ -90,7 +114,7 @@ def _elimination(
 
 def _pairwise(nodes: list[int], edges: Sequence[Sequence[int]]) -> Order:
     """Merge each node's tensors two at a time, and sum an index as soon as no other has it."""
-    masks = [1 << node for node in range(len(nodes))] + [1 << a | 1 << b for a, b in edges]
+    masks = [1 << node for node in range(len(nodes))] + [sum(1 << i for i in e) for e in edges]
     holders: list[set[int]] = [set() for _ in nodes]
     for name, mask in enumerate(masks):
         for index in _members(mask):

@@ -13,10 +13,10 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from qgraph_qiskit.graphs import Graph
+from qgraph_qiskit.graphs.features import flat_entries
 from qgraph_qiskit.simulation.depth_one.arrays import MAX_WEIGHT
 from qgraph_qiskit.simulation.memo import Memo
 from qgraph_qiskit.symmetry import Orbit
-from qgraph_qiskit.symmetry.classical import flat_entries
 
 
 @dataclass(frozen=True, eq=False)
