@@ -33,6 +33,7 @@ def distinguish(
         Path | None, Option(help="A folder that keeps values, so that a stopped run resumes.")
     ] = None,
     seed: options.Seed = None,
+    workers: options.Workers = None,
     encoding: options.Settings,
     data: options.Settings,
 ) -> None:
@@ -48,5 +49,6 @@ def distinguish(
         seconds=seconds,
         store=store,
         seed=seed,
+        workers=workers,
         output=output,
     )

@@ -53,7 +53,7 @@ def generic_angles(encoding: Encoding, settings: int, seed: int, scale: float) -
         rng = np.random.default_rng([seed, setting])
         for k, names in enumerate(inputs):
             low, high = _COUPLINGS[setting % len(_COUPLINGS)] if names - {None} else _MIXERS
-            row[k] = rng.uniform(low, high) / (scale if names == {"x"} else 1)
+            row[k] = rng.uniform(low, high) / (scale if "x" in names else 1)
     return rows
 
 

@@ -27,7 +27,8 @@ class Procedure(Experiment):
 
     def apply(self, graphs: Sequence[Graph], **changes: Any) -> Distinction:
         """Distinguish some graphs, with any arguments changed."""
-        arguments = self.model_dump(include=set(Procedure.model_fields) - {"kind", "output"})
+        own = Procedure.model_fields.keys() - Experiment.model_fields.keys()
+        arguments = self.model_dump(include={"seed", *own})
         arguments |= {"encoding": self.encoding.build(), "params": self.encoding.angles}
         return distinguish(graphs, **arguments | changes)
 
