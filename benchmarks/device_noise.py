@@ -20,8 +20,8 @@ SHOTS = 100_000
 PRESET_SEEDS = (1, 2, 3)
 GRAPHS = {
     "tree, 10": nx.random_labeled_tree(10, seed=1),
-    "cycle, 8": nx.cycle_graph(8),
     "3-regular, 8": nx.random_regular_graph(3, 8, seed=1),
+    "3-regular, 10": nx.random_regular_graph(3, 10, seed=1),
     "G(8, 0.5)": nx.gnp_random_graph(8, 0.5, seed=1),
     "complete, 7": nx.complete_graph(7),
 }
@@ -59,7 +59,7 @@ def errors(enc: qg.Encoding, graph: nx.Graph) -> list[float]:
 def rows(quick: bool) -> Iterator[Row]:
     """Time noisy shots, with our compiling and calibration, against Runtime's local mode."""
     enc, device = qg.qaoa(1), fake_device("FakeBoston")
-    for name in ["cycle, 8"] if quick else ["cycle, 8", "tree, 10"]:
+    for name in ["3-regular, 8"] if quick else ["3-regular, 8", "tree, 10"]:
         graph = GRAPHS[name]
 
         def theirs(graph: nx.Graph = graph) -> object:
@@ -76,9 +76,7 @@ def rows(quick: bool) -> Iterator[Row]:
 
 def main() -> None:
     """Print the table of errors."""
-    print(
-        "| Graph, nodes | Layers | Preset, raw | Ours, raw | Ours, corrected | Ratio | Ideal shots |"
-    )
+    print("| Graph | Layers | Preset, raw | Ours, raw | Ours, corrected | Ratio | Ideal shots |")
     print("|---|---|---|---|---|---|---|")
     ratios = []
     for name, graph in GRAPHS.items():

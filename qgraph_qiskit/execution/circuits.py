@@ -10,7 +10,7 @@ from qiskit.quantum_info import SparsePauliOp
 from qiskit.transpiler import PassManager, Target, TranspilerError
 
 from qgraph_qiskit import parallel
-from qgraph_qiskit.execution.runner import Prepared, Traits
+from qgraph_qiskit.execution.runner import STANDARD_GATES, Prepared, Traits
 from qgraph_qiskit.execution.tasks import REGISTER, CircuitTask, GraphTask, Task
 from qgraph_qiskit.hardware import check_isa, circuit_cost, compile_graph, measured_qubits
 from qgraph_qiskit.hardware.cost import located
@@ -51,6 +51,11 @@ def prepare(
     for group, circuits in zip(groups.values(), routed, strict=True):
         for task, placed in zip(group, circuits, strict=True):
             yield task, [_prepared(task, circuit, target) for circuit in placed]
+
+
+def outline(task: Task) -> Prepared:
+    """Return a task without its circuit, which already tells how wide it is."""
+    return Prepared(circuit=None, qubits=tuple(range(task.num_bits)), task=task)
 
 
 def calibration_circuits(qubits: Sequence[int], traits: Traits) -> list[Prepared]:
@@ -100,8 +105,11 @@ def _translation(gates: tuple[str, ...]) -> PassManager:
 
 def _unrouted(task: Task, traits: Traits) -> Prepared:
     if traits.gates is None:
-        return Prepared(circuit=None, qubits=tuple(range(task.num_bits)), task=task)
-    return _prepared(task, _translation(tuple(traits.gates)).run(task.logical_circuit()), None)
+        return outline(task)
+    try:
+        return _prepared(task, _translation(tuple(traits.gates)).run(task.logical_circuit()), None)
+    except (ValueError, TranspilerError) as error:
+        raise ValueError(f"Cannot build the circuit of {task.title}. {error}") from error
 
 
 def _route(chunk: list[list[Task]], target: Target, placements: int) -> list[list[QuantumCircuit]]:
@@ -109,9 +117,13 @@ def _route(chunk: list[list[Task]], target: Target, placements: int) -> list[lis
     (tasks,) = chunk
     first = tasks[0]
     try:
+        if isinstance(first, CircuitTask):
+            return [[_transpiled(first.circuit, target)]]
         # The router keeps only the Z-basis distribution, and an estimator needs the state.
-        if isinstance(first, CircuitTask) or first.observables:
-            return [[_transpiled(first.logical_circuit(), target)]]
+        if first.observables:
+            return [
+                [_transpiled(_translation(STANDARD_GATES).run(first.logical_circuit()), target)]
+            ]
         compiled = compile_graph(
             first.encoding, first.graph, target, seed=_COMPILE_SEED, placements=placements
         )

@@ -19,7 +19,8 @@ from qgraph_qiskit.hardware.cost import located
 
 def active_part(prepared: Prepared) -> tuple[int, ...]:
     """Return the qubits that can affect a result: those read, or coupled to another."""
-    coupled = {q for _, qubits in located(prepared.circuit) if len(qubits) > 1 for q in qubits}
+    steps = [] if prepared.circuit is None else located(prepared.circuit)
+    coupled = {q for _, qubits in steps if len(qubits) > 1 for q in qubits}
     return tuple(sorted({*coupled, *prepared.qubits}))
 
 

@@ -1,14 +1,14 @@
 """One call of `sample`: its tasks, their keys, and the jobs that its missing shots need."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 from qgraph_qiskit.encoding import Encoding
 from qgraph_qiskit.execution.backends import is_session, rehearsal, resolve
-from qgraph_qiskit.execution.circuits import prepare
+from qgraph_qiskit.execution.circuits import outline, prepare
 from qgraph_qiskit.execution.ledger import Ledger
 from qgraph_qiskit.execution.planning import pack, split
 from qgraph_qiskit.execution.progress import progress_bar
@@ -65,6 +65,9 @@ class Request:
         if wanted:
             tasks = {t: key for t, key in zip(self.tasks, self.keys, strict=True) if key in wanted}
             traits = self.runner.traits
+            if traits.device is None:
+                # A graph that is far too large is refused before any circuit is built.
+                self._check([outline(max(tasks, key=lambda task: task.num_bits))])
             with progress_bar(self.progress, len(tasks), "Compiling", "graphs") as bar:
                 for task, circuits in prepare(list(tasks), traits, self.settings.placements):
                     self._prepared[tasks[task]] = circuits
@@ -83,13 +86,17 @@ class Request:
             for item in split(key, gaps[key], circuits, self.settings, traits)
             if not ledger.given_up(item.piece)
         ]
-        for circuit in dict.fromkeys(item.circuit for item in work if check):
+        if check:
+            self._check(dict.fromkeys(item.circuit for item in work))
+        return pack(work, self.settings, traits)
+
+    def _check(self, circuits: Iterable[Prepared]) -> None:
+        for circuit in circuits:
             try:
                 self.runner.check(circuit, self.settings.shots // self.settings.placements)
             except ValueError as error:
                 title = circuit.task and circuit.task.title
-                raise ValueError(f"{traits.name} cannot run {title}. {error}") from None
-        return pack(work, self.settings, traits)
+                raise ValueError(f"{self.runner.traits.name} cannot run {title}. {error}") from None
 
     def to_dict(self) -> dict[str, Any]:
         """Return what `reopen` needs. It holds no credential, and nothing compiled."""

@@ -70,12 +70,13 @@ class NoisyEngine:
 
     def _method(self, circuit: Prepared, width: int, shots: int) -> str:
         """Choose between one density matrix for each circuit and one state for each shot."""
+        # Aer's shot branching would be far faster, but in 0.18 its distribution is wrong.
         twirling = self._options.get("twirling", {})
         count = twirling.get("num_randomizations", 1)
         shots_each = shots / (32 if count == "auto" else count)
         if (
             width <= (_density_matrix_qubits() if _entangles(circuit) else 8)
-            and 2**width <= 4 * shots_each
+            and 2**width <= 2 * shots_each
         ):
             return "density_matrix"
         return "statevector" if _entangles(circuit) else "matrix_product_state"

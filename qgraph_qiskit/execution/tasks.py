@@ -40,7 +40,7 @@ class GraphTask:
 
     def identity(self) -> list[Any]:
         """Return all that decides the distribution of the results."""
-        operators = [str(operator.to_sparse_list()) for operator in self.observables]
+        operators = [[op.paulis.to_labels(), op.coeffs.real.tolist()] for op in self.observables]
         return [self.encoding.digest, self.graph.digest, (self.params + 0.0).tolist(), *operators]
 
     def logical_circuit(self) -> QuantumCircuit:

@@ -85,7 +85,7 @@ def test_one_graph_many_times_gives_independent_shots_that_repeat_as_a_whole(nam
 
 @pytest.mark.parametrize("wrap", [lambda aer: aer, SamplerV2.from_backend])
 def test_long_noisy_runs_share_no_stretch_of_shots(wrap):
-    results = qg.sample(ENC, [GRAPHS[2]] * 2, ANGLES, 2200, wrap(noisy_aer(0.05)), seed=1)
+    results = qg.sample(ENC, [GRAPHS[0]] * 2, ANGLES, 2200, wrap(noisy_aer(0.05)), seed=1)
     assert results[1].bits[:50].tobytes() not in results[0].bits.tobytes()
 
 
@@ -157,8 +157,8 @@ def test_bad_input_is_refused_before_anything_is_sent_or_written(
     ],
 )
 def test_a_graph_too_large_to_simulate_is_named_before_any_work(tmp_path, name, remedy):
-    graphs = [GRAPHS[0], qg.Graph(nx.path_graph(60), name="long")]
-    with pytest.raises(ValueError, match=rf"graph 1 \('long', 60 nodes\).*{remedy}"):
+    graphs = [GRAPHS[0], qg.Graph(nx.path_graph(40), name="long")]
+    with pytest.raises(ValueError, match=rf"graph 1 \('long', 40 nodes\).*{remedy}"):
         qg.sample(qg.qaoa(1), graphs, backend=BACKENDS[name](), store="runs")
     assert not (tmp_path / "runs").exists()
 
