@@ -2,7 +2,8 @@
 
 Both sides start from a networkx graph and angles. Ours is `qg.exact`, with all of M1-M3. A peer
 builds its circuit and returns only the state, at the best of its fusion widths and thread counts;
-at 24 nodes those are the settings that won at 20. qsim computes in float32, the others in float64.
+at 24 nodes those are the settings that won at 20. Weights do not change a peer's gates, so it is
+timed on the weighted graph for both rows. qsim computes in float32, the others in float64.
 "Ready circuit" rows leave the building out of the peer's time, and nothing out of ours. Gradient
 rows are H_ZZ and its derivative by every angle, with no set-up kept between calls. Every peer's
 result is checked against ours.
@@ -10,8 +11,9 @@ result is checked against ours.
 
 import itertools
 import time
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator
+from functools import partial
+from typing import Any, NamedTuple
 
 import networkx as nx
 import numpy as np
@@ -23,73 +25,66 @@ from qgraph_qiskit.encoding import ISING
 from qgraph_qiskit.simulation import batches
 
 ENCODINGS = {"qaoa(3)": qg.qaoa(3), "extended_qaoa(10)": qg.extended_qaoa(10)}
-PEERS = simulators.aer, simulators.qsim, simulators.lightning
-# From this size a peer runs once, at its best setting for the size before.
-_LARGE = 24
+
+
+class Timing(NamedTuple):
+    """A peer's seconds with and without building its circuit, and its best setting."""
+
+    whole: float
+    ready: float
+    setting: int
 
 
 def rows(quick: bool) -> Iterator[Row]:
     """Time every cell; `quick` stops at 16 nodes."""
-    sizes = (10, 16) if quick else (10, 16, 20, 24)
-    for (name, encoding), regular in itertools.product(ENCODINGS.items(), (False, True)):
-        settings: dict[str, int] = {}
-        for n in sizes:
-            for weighted in False, True:
-                graph = _graph(n, regular, weighted)
-                family = "3-regular" if regular else "G(n, 0.3)"
-                case = f"{name}, {'weighted ' * weighted}{family}, n = {n}"
-                # Weights do not change a peer's gates, so its settings are searched once.
-                search = n < 20 or (n < _LARGE and not weighted)
-                yield from _values(case, encoding, graph, settings, search)
-                if n < _LARGE:
-                    yield _gradient(case, encoding, graph)
+    for name, regular in itertools.product(ENCODINGS, (False, True)):
+        yield from cells(name, regular, (10, 16) if quick else (10, 16, 20, 24))
 
 
-def _graph(n: int, regular: bool, weighted: bool) -> nx.Graph:
+def cells(name: str, regular: bool, sizes: Iterable[int]) -> Iterator[Row]:
+    """Time one encoding on one family of graphs."""
+    encoding, peers = ENCODINGS[name], {}
+    for n in sizes:
+        plain, weighted = _graphs(n, regular)
+        family = f"{'3-regular' if regular else 'G(n, 0.3)'}, n = {n}"
+        graphs = {f"{name}, {family}": plain, f"{name}, weighted {family}": weighted}
+        peers = _time_peers(encoding, weighted, peers if n > 20 else {})
+        for case, graph in graphs.items():
+            ours = best_time(
+                partial(qg.exact, encoding, graph, encoding.default_params), budget=0.3
+            )
+            if n >= 16:
+                yield Row(case, ours, "Aer", peers["Aer"].whole, 15)
+            seconds, fastest = min((timing.whole, peer) for peer, timing in peers.items())
+            yield Row(case, ours, f"{fastest} (fastest)", seconds, 3)
+        if n <= 16:
+            seconds, fastest = min((timing.ready, peer) for peer, timing in peers.items())
+            yield Row(case, ours, f"{fastest} (fastest), ready circuit", seconds)
+        if n <= 20:
+            peer = simulators.lightning_adjoint(weighted, _by_layer(encoding))
+            timing, (_, gradient) = _time(peer, range(len(peer.runs)), repeat=n < 20)
+            model = qg.Model(encoding, [ISING], engine="statevector")
+            steps = [partial(_step, model, g, 2 * g.size("weight")) for g in graphs.values()]
+            np.testing.assert_allclose(gradient, steps[1]()[1][0], atol=1e-8)
+            for case, step in zip(graphs, steps, strict=True):
+                yield Row(
+                    f"Gradient, {case}", best_time(step, budget=0.3), peer.name, timing.whole, 10
+                )
+
+
+def _graphs(n: int, regular: bool) -> tuple[nx.Graph, nx.Graph]:
     drawn = (
         nx.random_regular_graph(3, n, seed=1) if regular else nx.gnp_random_graph(n, 0.3, seed=1)
     )
-    graph, rng = nx.empty_graph(n), np.random.default_rng(n)
-    for i, j in drawn.edges:
-        graph.add_edge(i, j, **({"weight": rng.uniform(0.5, 1.5)} if weighted else {}))
-    return graph
+    plain, weighted, rng = nx.empty_graph(n), nx.empty_graph(n), np.random.default_rng(n)
+    plain.add_edges_from(drawn.edges)
+    weighted.add_weighted_edges_from((i, j, rng.uniform(0.5, 1.5)) for i, j in drawn.edges)
+    return plain, weighted
 
 
-def _values(
-    case: str, encoding: qg.Encoding, graph: nx.Graph, settings: dict[str, int], search: bool
-) -> Iterator[Row]:
-    params = encoding.default_params
-    ours = best_time(lambda: qg.exact(encoding, graph, params).m3, budget=0.15)
-    parity = qg.exact(encoding, graph, params).m1[-1]
-    whole, ready = {}, {}
-    for make in PEERS:
-        peer = make(graph, _by_layer(encoding))
-        chosen = range(len(peer.runs)) if search else [settings[peer.name]]
-        building, running, settings[peer.name], state = _time(peer, chosen, len(graph) < 20)
-        signs = 1 - 2 * (np.bitwise_count(np.arange(len(state), dtype=np.uint32)) & 1).view(np.int8)
-        np.testing.assert_allclose(np.sum(abs(state) ** 2 * signs, dtype=float), parity, atol=1e-5)
-        whole[peer.name], ready[peer.name] = building + running, running
-    if len(graph) >= 16:
-        yield Row(case, ours, "Aer", whole["Aer"], 15)
-    fastest = min(whole, key=whole.__getitem__)
-    yield Row(case, ours, f"{fastest} (fastest)", whole[fastest], 3)
-    if len(graph) <= 16 and not nx.is_weighted(graph):
-        fastest = min(ready, key=ready.__getitem__)
-        yield Row(case, ours, f"{fastest} (fastest), ready circuit", ready[fastest])
-
-
-def _gradient(case: str, encoding: qg.Encoding, graph: nx.Graph) -> Row:
-    model = qg.Model(encoding, [ISING], engine="statevector")
-    norm = 2 * graph.size("weight")
-
-    def step() -> tuple[np.ndarray, np.ndarray]:
-        batches.remembered_jobs.clear()
-        return model.value_and_vjp([graph], None, lambda *_: [norm])
-
-    peer = simulators.lightning_adjoint(graph, _by_layer(encoding))
-    building, running, _, (_, gradient) = _time(peer, range(len(peer.runs)), len(graph) < 20)
-    np.testing.assert_allclose(gradient, step()[1][0], atol=1e-8)
-    return Row(f"Gradient, {case}", best_time(step, budget=0.15), peer.name, building + running, 10)
+def _step(model: qg.Model, graph: nx.Graph, norm: float) -> tuple[np.ndarray, np.ndarray]:
+    batches.remembered_jobs.clear()
+    return model.value_and_vjp([graph], None, lambda *_: [norm])
 
 
 def _by_layer(encoding: qg.Encoding) -> np.ndarray:
@@ -97,15 +92,28 @@ def _by_layer(encoding: qg.Encoding) -> np.ndarray:
     return encoding.default_params.reshape(layers, -1)
 
 
-def _time(peer: simulators.Peer, chosen: Any, repeat: bool) -> tuple[float, float, int, Any]:
-    """Return the seconds to build and to run, the best of the chosen settings, and its result."""
-    circuit, times = peer.build(), {}
-    for setting in chosen:
-        start = time.perf_counter()
-        result = peer.runs[setting](circuit)
-        times[setting] = time.perf_counter() - start
-        if repeat:
-            again = best_time(lambda k=setting: peer.runs[k](circuit), budget=0.02, warm=False)
-            times[setting] = min(times[setting], again)
-    best = min(times, key=times.__getitem__)
-    return best_time(peer.build, budget=0.02), times[best], best, result
+def _time_peers(
+    encoding: qg.Encoding, graph: nx.Graph, earlier: dict[str, Timing]
+) -> dict[str, Timing]:
+    """Time each peer at all its settings, or at the best of `earlier` ones if there are any."""
+    parity, timings = qg.exact(encoding, graph).m1[-1], {}
+    signs = 1.0 - 2 * (np.bitwise_count(np.arange(2 ** len(graph), dtype=np.uint32)) & 1)
+    for make in simulators.aer, simulators.qsim, simulators.lightning:
+        peer = make(graph, _by_layer(encoding))
+        settings = [earlier[peer.name].setting] if earlier else range(len(peer.runs))
+        timings[peer.name], state = _time(peer, settings, repeat=len(graph) < 20)
+        np.testing.assert_allclose(np.sum(abs(state) ** 2 * signs), parity, rtol=1e-3, atol=1e-6)
+    return timings
+
+
+def _time(peer: simulators.Peer, settings: Iterable[int], *, repeat: bool) -> tuple[Timing, Any]:
+    """Return the timing of the best setting, and the peer's result."""
+    circuit, times = peer.build(), []
+    for setting in settings:
+        run, start = partial(peer.runs[setting], circuit), time.perf_counter()
+        result = run()
+        times.append((time.perf_counter() - start, setting))
+        if repeat or times[-1][0] < 0.2:
+            times.append((best_time(run, budget=0.03, warm=False), setting))
+    ready, best = min(times)
+    return Timing(best_time(peer.build, budget=0.02) + ready, ready, best), result

@@ -56,7 +56,7 @@ def tile_bits(width: int, folded: bool) -> int:
     """Return the number of local qubits in a tile."""
     stored = width - folded
     # Larger tiles pay if one holds the whole state, or if the state is far beyond the caches.
-    return min(stored, TILE_BITS if TILE_BITS + 1 < stored <= TILE_BITS + 8 else TILE_BITS + 1)
+    return min(stored, TILE_BITS if TILE_BITS + 1 < stored <= TILE_BITS + 6 else TILE_BITS + 1)
 
 
 @kernel
