@@ -34,7 +34,7 @@ class Work(NamedTuple):
     table: np.ndarray  # (weight, slot): marginals, or their cotangents
     stack: np.ndarray
     subtotal: np.ndarray  # (depth, weight): the sum below this depth, or the cotangent above it
-    count: np.ndarray  # how many nodes feel a field
+    sizes: np.ndarray  # how many nodes feel a field
     nodes: np.ndarray  # (depth, i): which
     place: np.ndarray  # (depth, node): i, where that is consistent with `nodes`
     cos: np.ndarray  # (depth, p, i), of θ

@@ -129,7 +129,7 @@ def _work(job: Problem, max_degree: int, table: np.ndarray) -> Work:
         table=table,
         stack=np.zeros(levels, np.intp),
         subtotal=np.zeros((levels, levels)),
-        count=np.zeros(levels, np.intp),
+        sizes=np.zeros(levels, np.intp),
         nodes=np.empty((levels, width), np.intp),
         place=np.zeros((levels, n), np.intp),
         cos=np.empty((levels - 1, patterns, width)),

@@ -10,12 +10,14 @@ of a term goes to the marginal of every listed subset of the stack. Backwards, t
 the marginals' cotangents instead.
 """
 
+from typing import Any
+
 import numpy as np
 from numba import njit
 
 from qgraph_qiskit.simulation.depth_one.arrays import FLOOR, Problem, Work
 
-_OPTIONS = {
+_OPTIONS: dict[str, Any] = {
     "cache": True,
     "nogil": True,
     "error_model": "numpy",
@@ -103,7 +105,7 @@ def _settle(job: Problem, work: Work, depth: int, backward: bool) -> None:
 @_inlined
 def _position(work: Work, depth: int, node: int) -> int:
     i = work.place[depth, np.uintp(node)]
-    return i if i < work.count[depth] and work.nodes[depth, np.uintp(i)] == node else -1
+    return i if i < work.sizes[depth] and work.nodes[depth, np.uintp(i)] == node else -1
 
 
 @_inlined
@@ -122,7 +124,7 @@ def _floored(value: float) -> float:
 @_inlined
 def _load_row(job: Problem, work: Work, depth: int, site: int) -> int:
     """Fill `row` for a site, and list its new neighbours past the end of this depth's nodes."""
-    size = work.count[depth]
+    size = work.sizes[depth]
     for i in range(size):
         work.row[0, i], work.row[1, i] = 1.0, 0.0
     for arc in range(np.uintp(job.starts[site]), np.uintp(job.starts[site + 1])):
@@ -148,7 +150,7 @@ def _add_flip(job: Problem, work: Work, depth: int) -> None:
         parent, sign = p & (half - 1), 1.0 if p < half else -1.0
         flip = complex(job.flip[site].real, sign * job.flip[site].imag)
         work.amplitude[child, p] = work.amplitude[depth, parent] * flip
-        for i in range(work.count[depth], size):
+        for i in range(work.sizes[depth], size):
             work.cos[depth, parent, i], work.sin[depth, parent, i] = 1.0, 0.0
         for i in range(size):
             cos, sin = work.cos[depth, parent, i], work.sin[depth, parent, i]
@@ -157,8 +159,8 @@ def _add_flip(job: Problem, work: Work, depth: int) -> None:
         if gone >= 0:
             work.cos[child, p, gone] = work.cos[child, p, size - 1]
             work.sin[child, p, gone] = work.sin[child, p, size - 1]
-    work.count[child] = size - (gone >= 0)
-    for i in range(work.count[child]):
+    work.sizes[child] = size - (gone >= 0)
+    for i in range(work.sizes[child]):
         node = work.nodes[depth, size - 1 if i == gone else i]
         work.nodes[child, i] = node
         work.place[child, np.uintp(node)] = i
@@ -167,7 +169,7 @@ def _add_flip(job: Problem, work: Work, depth: int) -> None:
 @_inlined
 def _last_flips(job: Problem, work: Work, depth: int, size: int) -> None:
     """Sum the terms of the top weight whose last flipped site is in the batch."""
-    count = work.count[depth]
+    count = work.sizes[depth]
     for k in range(size):
         site = work.batch[k]
         fresh = 1.0
@@ -201,7 +203,7 @@ def _phase(kept: int) -> complex:
 def _last_kept(job: Problem, work: Work, flips: int, depth: int, backward: bool) -> None:
     """Handle the terms that keep one more node, from `cursor[depth]` on."""
     first = work.cursor[depth]
-    size = work.count[flips] - first
+    size = work.sizes[flips] - first
     for i in range(size):
         work.batch[i] = work.nodes[flips, np.uintp(first + i)]
         work.values[0, i] = 0.0
@@ -248,7 +250,7 @@ def _pull_idle(work: Work, flips: int, p: int, i: int, term: float) -> None:
 @_inlined
 def _keep_sites(job: Problem, work: Work, flips: int, backward: bool) -> None:
     """Walk over every choice of kept sites. Only nodes that feel a field can be kept."""
-    count, patterns, top = work.count[flips], 1 << (flips - 1), len(job.wanted) - 1
+    count, patterns, top = work.sizes[flips], 1 << (flips - 1), len(job.wanted) - 1
     for p in range(patterns):
         for i in range(count):
             keep = job.keep[np.uintp(work.nodes[flips, i])]
@@ -297,7 +299,7 @@ def _pull_flips(job: Problem, work: Work, flips: int) -> None:
 @_inlined
 def _visit(job: Problem, work: Work, flips: int, backward: bool) -> None:
     """Handle every term whose flipped sites are exactly the stack."""
-    count = work.count[flips]
+    count = work.sizes[flips]
     for p in range(1 << (flips - 1)):
         product = 1.0
         for i in range(count):

@@ -183,7 +183,7 @@ def fingerprints(wiring: Wiring, pieces: np.ndarray, cone: Trace) -> np.ndarray:
         for site in pieces[k]:
             if site >= 0:
                 colours[cone.place[site // 3]] = 1 + site % 3
-        letters, ties = colours.copy(), size
+        letters, ties = colours.astype(np.intp), size
         while ties:
             _refine(wiring, cone, count, colours, 0)
             before, (ties, chosen) = ties, _ties(colours)
@@ -192,6 +192,6 @@ def fingerprints(wiring: Wiring, pieces: np.ndarray, cone: Trace) -> np.ndarray:
                 ties -= 1
         for half in range(2):
             for i in range(size):
-                colours[i] = _mix(colours[i], np.int64(letters[i]))
+                colours[i] = _mix(colours[i], letters[i])
             result[k, half] = _refine(wiring, cone, count, colours, 1 + half)
     return result
