@@ -1,5 +1,6 @@
 """Orbits with X and Y letters, which Z-basis shots cannot give, through an estimator."""
 
+import html
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NoReturn
@@ -64,9 +65,24 @@ def estimate_orbits(
         found = finished_parts(request, run.ledger)
         parts = {task.position: own for task, own in zip(measured, found, strict=True)}
     return [
-        Estimates(table.source(parts.get(task.position, [])), task.graph, normalize=normalize)
+        _Measured(table.source(parts.get(task.position, [])), task.graph, normalize=normalize)
         for task, table in zip(tasks, tables, strict=True)
     ]
+
+
+class _Measured(Estimates):
+    """Shows the orbits that were measured, where other `Estimates` show M1-M3."""
+
+    source: "_EstimatorSource"
+
+    def to_frame(self, orbits: Any = None) -> Any:
+        return super().to_frame(list(self.source.found) if orbits is None else orbits)
+
+    def __str__(self) -> str:
+        return f"{self!r}\n{self.to_frame()}"
+
+    def _repr_html_(self) -> str:
+        return f"<p>{html.escape(repr(self))}</p>{self.to_frame().to_html(max_rows=30)}"
 
 
 class _Table:
@@ -111,9 +127,8 @@ class _EstimatorSource:
     engine: str = "estimator"
 
     @property
-    def orbits(self) -> list[Orbit]:
-        """The orbits that were measured."""
-        return list(self.found)
+    def notes(self) -> list[str]:
+        return [self.engine, "approximate"] if self.approximate else [self.engine]
 
     def families(self, max_weight: int | None) -> NoReturn:
         self._refuse("M1-M3")

@@ -202,6 +202,9 @@ class Run:
             jobs = [] if self._halt or self._cancelled() else self._next_jobs()
             self._send(jobs, deadline)
             self.ledger.refresh()
+            if any(record.state == "lost" for record in self.ledger.records):
+                # Should such a job turn up after all, it must be cancelled before it runs.
+                self._request.runner.audit(self.ledger)
             self._visit(cancel=self._cancelled())
             flying = self.ledger.in_flight()
             if until_sent and not jobs and all(record.job_id for record in flying):
@@ -214,8 +217,6 @@ class Run:
         self._conclude(until_sent)
 
     def _conclude(self, until_sent: bool) -> None:
-        if any(record.state == "lost" for record in self.ledger.records):
-            self._request.runner.audit(self.ledger)
         if self._complete() or (until_sent and self.ledger.in_flight() and not self._halt):
             return
         self._driven = False

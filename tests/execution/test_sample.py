@@ -285,6 +285,8 @@ def test_estimators_give_orbits_with_x_and_y(backend):
         assert_close(estimates, graph, orbits, noise=0.02)
     assert found[0].stderr["X"] >= 1 / 64
     assert found[0].stderr["x[i,j]"] == found[1]["x[i,j] X[i] Y[j]"] == 0
+    assert "Y[i] -&gt; i" in found[1]._repr_html_()
+    assert "Y[i] -> i" in str(found[1])
     with pytest.raises(ValueError, match="measured only"):
         found[0]["Z"]
 
