@@ -128,7 +128,8 @@ class Estimates:
         wanted = _as_orbits(orbits)
         known = self._family_positions()
         missing = [o for o in dict.fromkeys(wanted) if o not in known and o not in self._others]
-        for orbit, pair in zip(missing, missing and self.source.evaluate(missing), strict=True):
+        found = self.source.evaluate(missing) if missing else []
+        for orbit, pair in zip(missing, found, strict=True):
             scale = self._scale(orbit)
             self._others[orbit] = np.multiply(pair[0], scale), np.multiply(pair[1], scale)
         results = []

@@ -47,7 +47,7 @@ class Statistics:
         self._spins: dict[Calibration | None, np.ndarray] = {
             calibration: calibration.corrected_spins(graph) for calibration, _ in self._stretches
         }
-        self._gain = float(np.sqrt(np.square([*self._spins.values()] or [1.0]).mean()))
+        self._gain = float(np.sqrt(np.square([*self._spins.values()] or [np.ones(1)]).mean()))
         self._measured = [rates for rates in self._spins if rates and rates.shots]
         stops = list(itertools.accumulate(shots.blocks or [shots.num_shots]))
         step = -(-len(stops) // _MAX_BLOCKS)
