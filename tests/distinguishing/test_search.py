@@ -215,3 +215,17 @@ def test_workers_give_the_same_result(monkeypatch):
 def test_bad_arguments(options, message):
     with pytest.raises(ValueError, match=message):
         qg.distinguish([rings(6), rings(3, 3)], **options)
+
+
+@pytest.mark.parametrize(
+    ("graph", "observables"),
+    [
+        (nx.gnp_random_graph(28, 0.5, seed=1), ["x[i,j] Z[i] Z^5", "Z[i] Z^5 -> i"]),
+        (nx.path_graph(40), ["X Z^3"]),
+    ],
+)
+def test_long_sums_of_nearly_equal_terms_do_not_drift(graph, observables):
+    graphs, enc = [relabelled(graph, k) for k in range(2)], qg.Encoding([ISING, "Y"])
+    result = qg.distinguish(graphs, enc, observables, params=[0.001, 0.5])
+    assert result.classes == [[0, 1]]
+    assert result.stages[0].spread < result.stages[0].threshold / 20

@@ -32,6 +32,7 @@ class Work(NamedTuple):
     """One thread's arrays. The first axis is the stack's depth; p is a pattern of signs."""
 
     table: np.ndarray  # (weight, slot): marginals, or their cotangents
+    carry: np.ndarray  # like `table`: what rounding has dropped from each marginal
     stack: np.ndarray
     subtotal: np.ndarray  # (depth, weight): the sum below this depth, or the cotangent above it
     sizes: np.ndarray  # how many nodes feel a field

@@ -43,7 +43,7 @@ def _walk_cost(program: Program, shape: Shape, wanted: Request) -> tuple[float, 
     rows = sum(len(g.subsets) * count_assignments(g.orbit, program.graph) for g in wanted.groups)
     rows += sum(len(g.subsets) * n**g.orbit.order for g in wanted.groups) // 4
     scratch = enumeration.walk_bytes(n, int(degrees.max()), top)
-    scratch += 8 * (top + 1) * min(rows, n**wanted.order)
+    scratch += 16 * (top + 1) * min(rows, n**wanted.order)
     memory = enumeration.num_shares() * scratch + 8 * near + rows * (80 + 32 * len(wanted.weights))
     return _SETUP_SECONDS + 2e-8 * rows + enumeration.walk_seconds(size, wanted), memory
 

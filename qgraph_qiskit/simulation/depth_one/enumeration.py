@@ -107,7 +107,7 @@ def run(
         # Going through `spread` lets an interruption stop this thread at a pause too.
         while top and not spread(advance, [backward])[0]:
             pass
-        return [work.d_arc, work.d_site] if backward else [table]
+        return [work.d_arc, work.d_site] if backward else [table + work.carry]
 
     return [
         functools.reduce(np.add, arrays)
@@ -127,6 +127,7 @@ def _work(job: Problem, max_degree: int, table: np.ndarray) -> Work:
     width = min(n, (levels - 2) * max_degree) + 1
     return Work(
         table=table,
+        carry=np.zeros(table.shape),
         stack=np.zeros(levels, np.intp),
         subtotal=np.zeros((levels, levels)),
         sizes=np.zeros(levels, np.intp),

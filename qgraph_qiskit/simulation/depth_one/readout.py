@@ -16,6 +16,7 @@ from qgraph_qiskit.graphs import Graph
 from qgraph_qiskit.graphs.features import flat_entries
 from qgraph_qiskit.simulation.depth_one.arrays import MAX_WEIGHT
 from qgraph_qiskit.simulation.memo import Memo
+from qgraph_qiskit.simulation.sums import sum_by_row
 from qgraph_qiskit.symmetry import Orbit
 
 
@@ -115,7 +116,7 @@ class Readout:
         """Return each orbit's value, given the marginals of each of the request's weights."""
         sums = np.empty((len(self.request.weights), self.bounds[-1]))
         for row, marginals in zip(sums, table, strict=True):
-            row[:] = np.bincount(self.rows, self.coefficients * marginals[self.slots], len(row))
+            row[:] = sum_by_row(self.rows, self.coefficients * marginals[self.slots], len(row))
         values = {}
         for k, group in enumerate(self.request.groups):
             shape = (self.num_nodes,) * group.orbit.order
@@ -150,7 +151,7 @@ def _build(graph: Graph, wanted: Request) -> Readout:
     for group in wanted.groups:
         nodes, values = group.orbit.assignments(graph)
         entries = flat_entries(nodes[:, group.orbit.output_indices], n)
-        values = values / np.bincount(entries, abs(values))[entries]
+        values = values / group.orbit.coefficient_sum(graph).ravel()[entries]
         size = n**group.orbit.order
         for k, subset in enumerate(group.subsets):
             rows.append(entries + (bounds[-1] + k * size))
@@ -162,6 +163,6 @@ def _build(graph: Graph, wanted: Request) -> Readout:
     large = slots > n
     subsets, ranks = np.unique(slots[large], return_inverse=True)
     slots[large] = ranks + (n + 1)
-    return Readout(
-        wanted, n, subsets, np.concatenate(rows), slots + 1, np.concatenate(shares), bounds
-    )
+    order = np.argsort(flat := np.concatenate(rows), kind="stable")
+    coefficients = np.concatenate(shares)[order]
+    return Readout(wanted, n, subsets, flat[order], slots[order] + 1, coefficients, bounds)

@@ -47,12 +47,21 @@ def _subset_slot(subsets: np.ndarray, stack: np.ndarray, members: int, num_nodes
     return 2 + num_nodes + low if low < len(subsets) and subsets[low] == key else 0
 
 
+@njit(forceinline=True, **_OPTIONS | {"fastmath": False})
+def _accumulate(work: Work, weight: int, slot: int, value: float) -> None:
+    """A marginal takes millions of terms, so the part of each that rounding drops is kept too."""
+    cell = weight, np.uintp(slot)
+    before = work.table[cell]
+    work.table[cell] = after = before + value
+    work.carry[cell] += value - (after - before)
+
+
 @_inlined
 def _transfer(work: Work, weight: int, slot: int, i: int, backward: bool) -> None:
     if backward:
         work.values[0, i] += work.table[weight, np.uintp(slot)]
     else:
-        work.table[weight, np.uintp(slot)] += work.values[0, i]
+        _accumulate(work, weight, slot, work.values[0, i])
 
 
 @_inlined
@@ -399,6 +408,6 @@ def walk(job: Problem, work: Work, stride: int, steps: int, backward: bool) -> b
                 _settle(job, work, depth, backward)
             site = work.stack[depth] + (1 if depth else stride)
     for weight in range(0 if backward else top + 1):
-        work.table[weight, 1] += work.subtotal[0, weight]
+        _accumulate(work, weight, 1, work.subtotal[0, weight])
     work.resume[0], work.resume[1] = depth, site
     return site >= num_nodes

@@ -1,5 +1,6 @@
 """Orbits as sums of products of the values of distinct light cones."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -9,6 +10,7 @@ from qgraph_qiskit.encoding import Program
 from qgraph_qiskit.simulation.light_cone import tracing
 from qgraph_qiskit.simulation.light_cone.cones import LETTERS, Cone, Cutter
 from qgraph_qiskit.simulation.memo import Memo
+from qgraph_qiskit.simulation.sums import sum_by_row
 from qgraph_qiskit.symmetry import Orbit, Strings
 
 
@@ -62,8 +64,7 @@ class Sum:
     def value(self, cone_values: np.ndarray) -> np.ndarray:
         """Evaluate, given the cones' values followed by a one."""
         terms = self.coefficients * cone_values[self.factors].prod(axis=1)
-        total = np.bincount(self.entries, terms, int(np.prod(self.shape)))
-        return total.astype(float, copy=False).reshape(self.shape)
+        return sum_by_row(self.entries, terms, math.prod(self.shape)).reshape(self.shape)
 
     def pull(self, cone_values: np.ndarray, cotangent: np.ndarray, out: np.ndarray) -> None:
         """Add the derivative by the cones' values to `out`."""
