@@ -82,8 +82,11 @@ class Job:
     def rough_bytes(self) -> int:
         """Return about how much memory the job holds between runs, without expanding anything."""
         graph, operations = self.program.graph, self.program.operations
-        blocks = {id(part): part.qubits.size for item in operations for _, part in parts_of(item)}
-        size = 500 * (20 + len(operations)) + 40 * sum(blocks.values())
+        distinct = {id(getattr(item, "terms", item)): item for item in operations}
+        size = 500 * (20 + len(operations))
+        for operation in distinct.values():
+            for _, part in parts_of(operation):
+                size += 40 * part.qubits.size
         for orbit in self.live if self.engine == STATEVECTOR else ():
             copies = (
                 2**orbit.num_indices if orbit.is_diagonal else 4 * orbit.placements(graph.num_nodes)

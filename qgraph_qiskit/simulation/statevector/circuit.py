@@ -51,11 +51,12 @@ class Circuit:
         numbers, gradient = params.tolist(), np.zeros(len(params))
         for step in reversed([self.first, *self.rest]):
             for angle, slope in step.backward((state, adjoint), numbers):
+                # A plain parameter is by far the commonest angle, and the general rule is slow.
                 if len(angle.factors) == 1:
                     gradient[angle.factors[0]] += angle.scale * slope
                 else:
                     angle.add_gradient(params, slope, gradient)
-        return (4 if self.register.folded else 2) * gradient
+        return gradient * (4.0 if self.register.folded else 2.0)
 
 
 def can_fold(program: Program) -> bool:

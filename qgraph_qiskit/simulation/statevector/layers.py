@@ -12,6 +12,8 @@ from qgraph_qiskit.simulation.statevector.register import Register, States
 from qgraph_qiskit.simulation.statevector.sweeps import schedule, sweep
 from qgraph_qiskit.symmetry import Strings
 
+Row = tuple[int, int]
+
 NOTHING = np.empty(0)
 _TO_Z, _FROM_Z = Angle(1.0), Angle(-1.0)
 _AXES = {name: np.array(vector) for name, vector in AXES.items()}
@@ -41,19 +43,16 @@ class Layers:
         self.bounds = np.array(built.bounds)
         self.operations = np.array(built.operations, dtype=np.int64).reshape(-1, 2)
         self.angles = built.angles
-        self.masks = np.concatenate(built.masks)
-        self.coefficients = np.concatenate(built.coefficients)
+        self.masks = _joined(built.masks, np.int64)
+        self.coefficients = _joined(built.coefficients, np.float64)
         self.fields = np.array(built.fields).reshape(-1, register.width, 3)
-        rows = schedule(register.width, register.folded, len(built.bounds) // 2 - 1)
-        # Threads must all finish one sweep before the next; a lone thread can do many at a call.
-        step = 1 if len(register.pieces) > 1 else 128
-        self._calls = [rows[first : first + step] for first in range(0, len(rows), step)]
+        self._calls = _calls(register, len(built.bounds) // 2 - 1)
         self._bound: tuple[Any, tuple[np.ndarray, ...]] = None, ()
 
     def forward(self, state: np.ndarray, params: Sequence[float], seed: Any = NOTHING) -> None:
         """Apply the layers to `state`, or to the state of an `initial_table` if one is given."""
         arrays = self._bind(params)
-        for rows in self._calls:
+        for rows, _ in self._calls:
             self.register.run(sweep, (state, NOTHING), rows, arrays, seed, NOTHING)
             seed = NOTHING
 
@@ -66,8 +65,8 @@ class Layers:
         arrays = self._bind(params)
         size = len(self.angles) + 3 * self.register.width * (len(self.bounds) // 2)
         out = np.zeros(size)
-        for rows in reversed(self._calls):
-            self.register.add(sweep, states, rows[::-1].copy(), arrays, NOTHING, out=out)
+        for _, rows in reversed(self._calls):
+            self.register.add(sweep, states, rows, arrays, NOTHING, out=out)
         unfuse(self.bounds, self.operations, arrays[2], self.fields, arrays[5], out)
         return zip(self.angles, out[: len(self.angles)].tolist(), strict=True)
 
@@ -82,9 +81,27 @@ class Layers:
         return arrays
 
 
-def greatest_weight(terms: Sequence[Strings]) -> int:
-    """Return the most qubits that one of the terms acts on."""
-    return max([len(part.letters) for part in terms if part.qubits.size], default=0)
+@functools.lru_cache(maxsize=1024)
+def _calls(register: Register, mixers: int) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Return the sweeps of each kernel call, in forward and in backward order."""
+    rows = schedule(register.width, register.folded, mixers)
+    # Threads must all finish one sweep before the next; a lone thread can do them all at a call.
+    parts = np.split(rows, len(rows) if len(register.pieces) > 1 else 1)
+    return [(part, part[::-1].copy()) for part in parts]
+
+
+@functools.lru_cache(maxsize=64)
+def _strengths(strings: Strings, width: int) -> np.ndarray:
+    """Return one-body coefficients as a column. Graphs of a size share their uniform terms."""
+    return np.bincount(strings.qubits[:, 0], strings.coefficients, width)[:, None]
+
+
+def _joined(blocks: list[np.ndarray], kind: type) -> np.ndarray:
+    return (
+        np.array(blocks[0], kind)
+        if len(blocks) == 1
+        else np.concatenate([np.empty(0, kind), *blocks])
+    )
 
 
 class _Builder:
@@ -95,46 +112,43 @@ class _Builder:
         self.bounds = [0]
         self.operations: list[int] = []
         self.angles: list[Angle] = []
-        self.masks, self.coefficients = [np.empty(0, np.int64)], [NOTHING]
+        self.masks: list[np.ndarray] = []
+        self.coefficients: list[np.ndarray] = []
         self.fields: list[np.ndarray] = []
         self.num_strings = 0
-        self.known: dict[tuple[int, int], tuple[int, tuple[int, int]]] = {}
-        self.frames: dict[object, tuple[int, int]] = {}
-        self.frame: tuple[int, int] | None = None
+        self.known: dict[tuple[int, int], tuple[Row, bool, Row | None] | None] = {}
+        self.frames: dict[object, Row] = {}
+        self.frame: Row | None = None
 
     def add(self, rotation: Rotation) -> None:
         key = id(rotation.axis), id(rotation.terms)
         if key not in self.known:
-            weight = greatest_weight(rotation.terms)
-            lower = self._field if weight == 1 else self._strings
-            self.known[key] = weight, lower(rotation)
-        weight, operation = self.known[key]
-        if weight == 1:
-            self._enter(None)
-            self._append(operation, rotation.angle, mixer=True)
-        elif weight:
-            self._enter(self._frame_of(rotation))
-            self._append(operation, rotation.angle, mixer=False)
+            self.known[key] = self._lower(rotation)
+        if lowered := self.known[key]:
+            operation, mixer, frame = lowered
+            if frame != self.frame:
+                self._enter(frame)
+            self._append(operation, rotation.angle, mixer)
 
     def finish(self) -> None:
-        self._enter(None)
+        if self.frame:
+            self._enter(None)
         self.bounds += [len(self.angles)] * (2 - len(self.bounds) % 2)
 
-    def _append(self, operation: tuple[int, int], angle: Angle, *, mixer: bool) -> None:
+    def _append(self, operation: Row, angle: Angle, mixer: bool) -> None:
         if len(self.bounds) % 2 == mixer:
             self.bounds.append(len(self.angles))
         self.operations += operation
         self.angles.append(angle)
 
-    def _enter(self, frame: tuple[int, int] | None) -> None:
+    def _enter(self, frame: Row | None) -> None:
         """Change to the basis in which an axis is Z; None is the computational basis."""
-        if frame != self.frame:
-            for operation, angle in (self.frame, _FROM_Z), (frame, _TO_Z):
-                if operation:
-                    self._append(operation, angle, mixer=True)
-            self.frame = frame
+        for operation, angle in (self.frame, _FROM_Z), (frame, _TO_Z):
+            if operation:
+                self._append(operation, angle, mixer=True)
+        self.frame = frame
 
-    def _frame_of(self, rotation: Rotation) -> tuple[int, int] | None:
+    def _frame_of(self, rotation: Rotation) -> Row | None:
         key = rotation.axis if isinstance(rotation.axis, str) else id(rotation.axis)
         if key != "Z" and key not in self.frames:
             polar, azimuth = rotation.polar_angles(self.register.num_qubits)
@@ -144,22 +158,20 @@ class _Builder:
             self.fields.append(field)
         return self.frames.get(key)
 
-    def _field(self, rotation: Rotation) -> tuple[int, int]:
-        width, axis = self.register.width, rotation.axis
-        vectors = _AXES[axis] if isinstance(axis, str) else np.resize(axis, (width, 3))
-        strengths = [
-            np.bincount(part.qubits[:, 0], part.coefficients, width)
-            for part in rotation.terms
-            if part.qubits.size
-        ]
-        self.fields.append(functools.reduce(np.add, strengths)[:, None] * vectors)
-        return len(self.fields) - 1, 0
-
-    def _strings(self, rotation: Rotation) -> tuple[int, int]:
+    def _lower(self, rotation: Rotation) -> tuple[Row, bool, Row | None] | None:
+        """Return its row of `operations`, whether it joins a mixer, and its basis; None if idle."""
+        parts = [part for part in rotation.terms if part.qubits.size]
+        if not parts:
+            return None
+        if {len(part.letters) for part in parts} == {1}:
+            width, axis = self.register.width, rotation.axis
+            vectors = _AXES[axis] if isinstance(axis, str) else np.resize(axis, (width, 3))
+            strengths = functools.reduce(np.add, [_strengths(part, width) for part in parts])
+            self.fields.append(strengths * vectors)
+            return (len(self.fields) - 1, 0), True, None
         first = self.num_strings
-        for part in rotation.terms:
-            if part.qubits.size:
-                self.masks.append((1 << part.qubits).sum(axis=1))
-                self.coefficients.append(part.coefficients)
-                self.num_strings += len(part)
-        return first, self.num_strings
+        for part in parts:
+            self.masks.append(np.add.reduce(1 << part.qubits, axis=1))
+            self.coefficients.append(part.coefficients)
+            self.num_strings += len(part.coefficients)
+        return (first, self.num_strings), False, self._frame_of(rotation)

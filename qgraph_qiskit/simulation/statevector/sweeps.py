@@ -5,7 +5,6 @@ to one family of tiles. A sweep finishes one mixer on its group, applies the nex
 starts the next mixer, so with two groups a layer reads and writes memory once.
 """
 
-import functools
 from typing import Any
 
 import numpy as np
@@ -30,7 +29,6 @@ TILE_BITS = 14
 SCRATCH = 8 << TILE_BITS + 1
 
 
-@functools.cache
 def schedule(width: int, folded: bool, mixers: int) -> np.ndarray:
     """Return one row a sweep: `(low, start, count, mixer before, diagonal, mixer after)`.
 

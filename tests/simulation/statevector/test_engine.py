@@ -51,7 +51,7 @@ def tile_bits(monkeypatch):
     """Shrink the tiles, so that small graphs take the paths of large ones."""
 
     def forget():
-        sweeps.schedule.cache_clear()
+        simulation.batches.remembered_jobs.clear()
         register.register_for.cache_clear()
 
     def shrink(bits):
