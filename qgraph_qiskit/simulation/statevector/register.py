@@ -56,9 +56,7 @@ class Register:
 
     def zeros(self) -> np.ndarray:
         """Return the zero vector."""
-        state = self.empty()
-        state.fill(0)
-        return state
+        return aligned(2 << (self.width - self.folded), np.zeros)
 
     def by_weight(self, functions: np.ndarray) -> np.ndarray:
         """Turn functions of Hamming weight (last axis) into vectors by weight above the lanes."""

@@ -53,9 +53,9 @@ class _VectorModel(models.PrimitiveModel):
 _REAL, _COMPLEX = Vector(LANES), Vector(2 * LANES)
 
 
-def aligned(size: int) -> np.ndarray:
-    """Return `size` uninitialised floats that start on a cache line."""
-    buffer = np.empty(size + LANES)
+def aligned(size: int, allocate: Callable[[int], np.ndarray] = np.empty) -> np.ndarray:
+    """Return `size` floats from `allocate` that start on a cache line."""
+    buffer = allocate(size + LANES)
     skip = -ctypes.addressof(ctypes.c_char.from_buffer(buffer.data)) // 8 % LANES
     return buffer[skip : skip + size]
 
