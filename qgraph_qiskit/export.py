@@ -193,9 +193,13 @@ def write_report(
 def write_csv(table: Table, file: IO[bytes]) -> None:
     """Write one table as UTF-8. Text that a spreadsheet would run gets an apostrophe before it."""
     file.write(_csv_lines([map(_inert, table)]))
-    for start in range(0, _length(table), _ROWS_AT_ONCE):
-        parts = [column[start : start + _ROWS_AT_ONCE] for column in table.values()]
+    for parts in zip(*map(_pieces, table.values()), strict=True):
         file.write(_csv_lines(zip(*map(_csv_cells, parts), strict=True)))
+
+
+def _pieces(column: Any) -> Iterator[Any]:
+    """Writing in pieces needs no second copy of a long column."""
+    return (column[k : k + _ROWS_AT_ONCE] for k in range(0, len(column), _ROWS_AT_ONCE))
 
 
 def _csv_cells(column: Any) -> Any:
@@ -231,15 +235,18 @@ def _json(data: Any, indent: int | None = None) -> str:
 
 
 def _json_pieces(report: Report) -> Iterator[str]:
-    """Yield the document a column at a time. JSON has no NaN or infinity, so they become null."""
+    """Yield the document in pieces. JSON has no NaN or infinity, so they become null."""
     yield _json(_header(report))[:-1] + ', "tables": {'
     for k, (name, table) in enumerate(report.tables.items()):
         yield f"{',' * (k > 0)}\n{_json(name)}: {{"
         for position, (key, column) in enumerate(table.items()):
-            cells = [
-                None if isinstance(c, float) and not math.isfinite(c) else c for c in _cells(column)
-            ]
-            yield f"{',' * (position > 0)}\n{_json(key)}: {_json(cells)}"
+            yield f"{',' * (position > 0)}\n{_json(key)}: ["
+            for count, piece in enumerate(map(_cells, _pieces(column))):
+                cells = [
+                    None if isinstance(c, float) and not math.isfinite(c) else c for c in piece
+                ]
+                yield ", " * (count > 0) + _json(cells)[1:-1]
+            yield "]"
         yield "}"
     yield "}}\n"
 
@@ -247,26 +254,38 @@ def _json_pieces(report: Report) -> Iterator[str]:
 def _write_npz(report: Report, file: IO[bytes]) -> None:
     with zipfile.ZipFile(file, "w") as archive:
 
-        def add(name: str, array: np.ndarray) -> None:
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.lib.format.write_array(member, array, allow_pickle=False)
+        def member(name: str) -> IO[bytes]:
+            return archive.open(f"{name}.npy", "w", force_zip64=True)
 
-        add("metadata", np.array(_json(_header(report))))
+        with member("metadata") as stream:
+            np.save(stream, _json(_header(report)))
         for name, table in report.tables.items():
             for key, column in table.items():
-                add(f"{name}/{key}", _array(column))
+                with member(f"{name}/{key}") as stream:
+                    _write_npy(column, stream)
 
 
-def _array(column: Any) -> np.ndarray:
-    """Return numbers or text, never objects. A missing cell is NaN or empty text."""
+def _write_npy(column: Any, file: IO[bytes]) -> None:
+    """Write numbers or text, never objects. A missing cell is NaN or empty text."""
     if isinstance(column, np.ndarray) and column.dtype.kind != "O":
-        return column
-    cells: Sequence[Any] = _cells(column)
-    if not any(isinstance(cell, str) for cell in cells):
-        array = np.array([math.nan if cell is None else cell for cell in cells])
-        if array.dtype.kind != "O":
-            return array
-    return np.array(["" if cell is None else str(cell) for cell in cells])
+        np.save(file, column, allow_pickle=False)
+        return
+    convert, kinds = _numbers, {_numbers(piece).dtype for piece in _pieces(column)}
+    if any(kind.kind not in "biuf" for kind in kinds):
+        convert, kinds = _texts, {_texts(piece).dtype for piece in _pieces(column)}
+    dtype = np.result_type(*kinds or [float])
+    header = {"descr": dtype.str, "fortran_order": False, "shape": (len(column),)}
+    np.lib.format.write_array_header_1_0(file, header)
+    for piece in _pieces(column):
+        file.write(convert(piece).astype(dtype).tobytes())
+
+
+def _numbers(column: Any) -> np.ndarray:
+    return np.array([math.nan if cell is None else cell for cell in _cells(column)])
+
+
+def _texts(column: Any) -> np.ndarray:
+    return np.array(["" if cell is None else str(cell) for cell in _cells(column)])
 
 
 def read_report(path: str | os.PathLike[str]) -> Report:

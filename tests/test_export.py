@@ -1,5 +1,6 @@
 import csv
 import json
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -82,3 +83,18 @@ def test_a_printed_table_is_short_and_cannot_steer_the_terminal():
         "b        100000",
         "... and 1 more rows",
     ]
+
+
+@pytest.mark.parametrize("suffix", ["npz", "json"])
+def test_a_long_column_keeps_one_type_and_is_never_copied_whole(tmp_path, suffix):
+    count = 60_000
+    table = {"late text": [7] * count + ["a long name"], "late gap": [1] * count + [None]}
+    report = Report({"main": table})
+    tracemalloc.start()
+    write_report(report, tmp_path / f"out.{suffix}")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 10 * count
+    frame = read_report(tmp_path / f"out.{suffix}").frame()
+    assert list(map(str, frame["late text"])) == list(map(str, table["late text"]))
+    np.testing.assert_array_equal(frame["late gap"], [1] * count + [np.nan])

@@ -1,6 +1,7 @@
 """Gathering the values of many graphs into tables that take no more memory than their numbers."""
 
 from array import array
+from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
@@ -15,6 +16,7 @@ _HEADLINES = tuple(map(Orbit, ["Z^2", "Z^4", "x[i,j] Z[i] Z[j]", "Z[i] Z -> i", 
 _SHOWN_COLUMNS = 4
 _SHOWN_GRAPHS = 10
 _SHOWN_NODES = 20
+_WAITING_ROWS = 1024
 
 
 class Block(NamedTuple):
@@ -68,58 +70,75 @@ class Reading:
 
 
 class _Matrix:
-    """Rows whose columns depend on the graph's size. An orbit that does not fit reads zero."""
+    """Rows whose columns depend on the graph's size. An orbit that does not fit reads zero.
+
+    The rows move into growing columns a few at a time, so the whole is never held twice.
+    """
 
     def __init__(self, with_errors: bool) -> None:
         self._suffixes = ("", " stderr") if with_errors else ("",)
-        self._groups: dict[tuple[Orbit, ...], tuple[array[int], array[float]]] = {}
-        self._count = 0
+        self._names: dict[tuple[Orbit, ...], list[str]] = {}
+        self._columns: dict[str, array[float]] = {}
+        self._waiting: dict[tuple[Orbit, ...], tuple[list[int], list[np.ndarray]]] = {}
+        self._num_waiting = self._num_stored = 0
 
     def add(self, block: Block) -> None:
         rows = np.atleast_2d(np.hstack((block.values, block.errors)[: len(self._suffixes)]))
-        positions, numbers = self._groups.setdefault(block.orbits, (array("q"), array("d")))
-        positions.extend(range(self._count, self._count + len(rows)))
-        numbers.frombytes(rows.tobytes())
-        self._count += len(rows)
+        positions, pieces = self._waiting.setdefault(block.orbits, ([], []))
+        positions.extend(range(self._num_waiting, self._num_waiting + len(rows)))
+        pieces.append(rows)
+        self._num_waiting += len(rows)
+        if self._num_waiting >= _WAITING_ROWS:
+            self._store()
+
+    def _store(self) -> None:
+        fresh = defaultdict[str, np.ndarray](lambda: np.zeros(self._num_waiting))
+        for orbits, (positions, pieces) in self._waiting.items():
+            if orbits not in self._names:
+                self._names[orbits] = self._spelled(orbits)
+            rows = np.array(positions)
+            for name, values in zip(self._names[orbits], np.concatenate(pieces).T, strict=True):
+                fresh[name][rows] = values
+        for name in fresh.keys() - self._columns.keys():
+            self._columns[name] = array("d", [0]) * self._num_stored
+        for name, column in self._columns.items():
+            column.frombytes(fresh[name].tobytes())
+        self._num_stored += self._num_waiting
+        self._waiting, self._num_waiting = {}, 0
+
+    def _spelled(self, orbits: Sequence[Orbit]) -> list[str]:
+        return [f"{orbit}{suffix}" for suffix in self._suffixes for orbit in orbits]
 
     def columns(self) -> dict[str, np.ndarray]:
         """Return all values, then all errors, in the order of the largest graph's orbits."""
-        groups = sorted(self._groups, key=len, reverse=True)
+        self._store()
+        groups = sorted(self._names, key=len, reverse=True)
         orbits = list(dict.fromkeys(orbit for group in groups for orbit in group))
-        names = [f"{orbit}{suffix}" for suffix in self._suffixes for orbit in orbits]
-        place = {name: k for k, name in enumerate(names)}
-        if len(groups) == 1:
-            matrix = np.asarray(self._groups[groups[0]][1]).reshape(self._count, len(names))
-        else:
-            matrix = np.zeros((self._count, len(names)))
-            for group, (rows, numbers) in self._groups.items():
-                cells = [place[f"{orbit}{suffix}"] for suffix in self._suffixes for orbit in group]
-                matrix[np.ix_(rows, cells)] = np.reshape(numbers, (len(rows), len(cells)))
-        return dict(zip(names, matrix.T, strict=True))
+        return {name: np.asarray(self._columns[name]) for name in self._spelled(orbits)}
 
 
 class FeatureTables:
     """The table `graphs` and, if there are node outputs, the table `nodes`."""
 
     def __init__(self, *, with_errors: bool) -> None:
-        self._details: dict[str, list[Any]] = {}
-        self._node_details: dict[str, list[Any]] = {"graph": [], "node": []}
+        self._details: dict[str, Any] = defaultdict(list, graph=array("q"))
+        self._node_details: dict[str, Any] = {"graph": array("q"), "node": []}
         self._invariants, self._node_outputs = _Matrix(with_errors), _Matrix(with_errors)
 
     def add(self, reading: Reading) -> None:
         """Append one graph."""
         for name, value in reading.details.items():
-            self._details.setdefault(name, []).append(value)
+            self._details[name].append(value)
         self._invariants.add(reading.invariants)
         if reading.node_outputs is not None:
-            self._node_details["graph"] += [reading.details["graph"]] * len(reading.nodes)
+            self._node_details["graph"].extend([reading.details["graph"]] * len(reading.nodes))
             self._node_details["node"] += reading.nodes
             self._node_outputs.add(reading.node_outputs)
 
     def report(self, caption: str, settings: Mapping[str, Any]) -> Report:
         """Return the tables, with a summary that shows their first rows and a few columns."""
         details, values = self._details, self._invariants.columns()
-        tables: dict[str, Any] = {"graphs": details | values}
+        tables: dict[str, Any] = {"graphs": _with_positions(details) | values}
         count = len(details["graph"])
         labels = {
             "graph": details["name"],
@@ -131,7 +150,7 @@ class FeatureTables:
             f"{_counted(count, 'graph')} with {_counted(len(_orbit_names(values)), 'observable')}"
         )
         if values := self._node_outputs.columns():
-            tables["nodes"] = self._node_details | values
+            tables["nodes"] = _with_positions(self._node_details) | values
             shown = min(details["num_nodes"][0], _SHOWN_NODES)
             parts.append(
                 _excerpt({printable(details["name"][0]): tables["nodes"]["node"]}, values, shown)
@@ -140,6 +159,10 @@ class FeatureTables:
         return Report(
             tables, summary="\n\n".join([*parts, f"In all: {totals}."]), settings=settings
         )
+
+
+def _with_positions(details: Mapping[str, Any]) -> dict[str, Any]:
+    return {**details, "graph": np.asarray(details["graph"])}
 
 
 def _counted(count: int, noun: str) -> str:

@@ -6,7 +6,7 @@ import pytest
 from qiskit.quantum_info import Statevector
 
 import qgraph_qiskit as qg
-from qgraph_qiskit.experiments import features, make_config, run_experiment
+from qgraph_qiskit.experiments import feature_tables, features, make_config, run_experiment
 
 ANGLES = [0.3, 0.2, 0.5, 0.1]
 ENCODING = {"name": "extended_qaoa", "angles": ANGLES}
@@ -34,7 +34,9 @@ def run(tmp_path, monkeypatch):
     return run
 
 
-def test_columns_align_across_sizes_and_match_qiskit(run, graphs):
+@pytest.mark.parametrize("waiting", [1, 3, 1024])
+def test_columns_align_across_sizes_and_match_qiskit(run, graphs, monkeypatch, waiting):
+    monkeypatch.setattr(feature_tables, "_WAITING_ROWS", waiting)
     report = run(graphs, sampling={"backend": "exact"}, nodes=True, normalize=False)
     orbits = qg.basis("M1", 5) + qg.basis("M2", 5)
     assert list(report.tables["graphs"])[6:] == list(map(str, orbits))
@@ -71,11 +73,8 @@ def test_a_repeated_graph_gets_new_shots_in_every_batch(run, graphs, monkeypatch
 
 def test_a_filter_keeps_positions_in_the_file(run, graphs):
     options = {"max_weight": 1, "sampling": {"backend": "exact"}}
-    assert run(graphs, {"max_nodes": 3, "min_nodes": 2}, **options).tables["graphs"]["graph"] == [
-        0,
-        3,
-    ]
-    assert run(graphs, {"max_nodes": 3, "limit": 2}, **options).tables["graphs"]["graph"] == [0, 2]
+    for data, kept in (({"min_nodes": 2}, [0, 3]), ({"limit": 2}, [0, 2])):
+        assert run(graphs, {"max_nodes": 3} | data, **options).frame()["graph"].tolist() == kept
     with pytest.raises(ValueError, match="at least 9 nodes"):
         run(graphs, {"min_nodes": 9}, **options)
 
