@@ -1,12 +1,12 @@
 """Telling the formats of delimited text apart: edge lists, adjacency matrices and Gset files."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator, Sequence
 
 import numpy as np
 
 from qgraph_qiskit.graphs.graph import Graph
 from qgraph_qiskit.graphs.readers.cells import column_key, holds_numbers, is_number, node_labels
-from qgraph_qiskit.graphs.readers.edge_lists import edge_list_graphs, from_header
+from qgraph_qiskit.graphs.readers.edge_lists import edge_list_graphs, from_header, names_an_edge
 from qgraph_qiskit.graphs.readers.matrices import Square, as_square, entries, matrix_graph, misfit
 from qgraph_qiskit.graphs.readers.numbered import gset_graph
 from qgraph_qiskit.graphs.readers.sources import Options, Source
@@ -56,30 +56,54 @@ def _is_matrix(square: Square, table: Table, options: Options) -> bool:
         return False
     if "weight" in map(column_key, table.rows[0]):
         return False
-    if len(rows) > 3:
+    if len(rows) > 4 or (len(rows) == 4 and square.nodes is not None):
         return square.nodes is None or len(table.rows[-1]) > 3
-    # Two or three short rows can be read both ways, so one reading must be implausible.
     try:
         values = entries(square, options)
     except ValueError:
-        return False
-    hollow, symmetric = not values.diagonal().any(), (values == values.T).all()
-    ends = values[:, :2]
-    counted = square.nodes is not None and isinstance(square.nodes[0], int)
+        return len(rows) == 4
     if len(rows) == 1:
         return len(table.rows[0]) == 1
-    if (ends % 1).any() or (ends < 0).any() or len(table.rows[0]) > len(rows):
+    verdict = len(table.rows[0]) > len(rows) or _small_is_matrix(values, square.nodes)
+    if verdict is None:
+        raise ValueError(
+            f"These {table.shape} may be an adjacency matrix or an edge list. "
+            "Set the option format to 'matrix' or 'edges'."
+        )
+    return verdict
+
+
+def _small_is_matrix(values: np.ndarray, names: Sequence[Hashable] | None) -> bool | None:
+    """A few short rows can be read both ways, so one reading must be implausible, or it is None."""
+    ends, rest = values[:, :2], values[:, 2:]
+    if (ends % 1).any() or (ends < 0).any():
         return True
-    if hollow and symmetric and not (counted and len(rows) == 2):
+    hollow, symmetric = not values.diagonal().any(), (values == values.T).all()
+    counted = names is not None and isinstance(names[0], int)
+    if hollow and symmetric and not (counted and len(values) == 2):
         return True
-    plain = (ends[:, 0] != ends[:, 1]).all() and values[:, 2:].all()
-    matrix_like = hollow or (symmetric and len(rows) == 3)
-    if plain and not matrix_like and len(np.unique(ends, axis=0)) == len(ends):
+    simple = (ends[:, 0] != ends[:, 1]).all() and len(np.unique(ends, axis=0)) == len(ends)
+    plain = simple and rest.all() and not hollow and not (symmetric and len(values) > 2)
+    # In a matrix, the first two columns are numbers of the same kind as the others.
+    unlike = (rest % 1).any() or (rest > 100 * ends.max()).all(axis=0).any()
+    if len(values) == 4:
+        return None if plain and unlike else True
+    if not plain:
+        return None
+    if unlike or (names and not counted and names_an_edge(list(map(str, names)))):
         return False
-    raise ValueError(
-        f"These {table.shape} may be an adjacency matrix or an edge list. "
-        "Set the option format to 'matrix' or 'edges'."
-    )
+    edges = np.vstack([names[:2], ends]) if names and counted else ends
+    return False if _numbered_like_nodes(edges, symmetric=symmetric, counted=counted) else None
+
+
+def _numbered_like_nodes(edges: np.ndarray, *, symmetric: bool, counted: bool) -> bool:
+    """Whether the edges share nodes, or count them off, as a matrix's entries seldom would."""
+    nodes = np.unique(edges)
+    joined = len(nodes) <= len(edges) + 1
+    if len(nodes) > 2 and nodes[0] <= 1 and nodes[-1] - nodes[0] + 1 == len(nodes):
+        return joined or len(edges) > 2
+    # Single digits recur by chance, and the entries of a symmetric matrix always do.
+    return joined and (counted or (nodes[0] > 9 and not symmetric))
 
 
 def _is_gset(table: Table) -> bool:

@@ -21,6 +21,7 @@ from qgraph_qiskit.graphs.readers.cells import (
 )
 from qgraph_qiskit.graphs.readers.rules import (
     IDENTIFIERS,
+    LIKELY_WEIGHTS,
     Columns,
     Listing,
     build,
@@ -47,6 +48,12 @@ def named_ends(names: Sequence[str]) -> tuple[str, str] | None:
         for role in (_SOURCE, _TARGET)
     )
     return (sources[0], targets[0]) if sources and targets else None
+
+
+def names_an_edge(names: Sequence[str]) -> bool:
+    """Return whether two or three names, such as `u v` or `a b cost`, suit an edge list only."""
+    keys = list(map(column_key, names))
+    return bool(_SHORT_NAMES.fullmatch(" ".join(keys))) or keys[-1] in LIKELY_WEIGHTS
 
 
 def _plainest(name: str) -> bool:

@@ -16,7 +16,7 @@ Columns = Mapping[str, Sequence[Any]]
 
 IDENTIFIERS = frozenset({"", "id", "key", "index", "edgeid", "unnamed0"})
 _WEIGHTS = ("weight", "weights", "edgeweight")
-_LIKELY_WEIGHTS = frozenset({"value", "count", "w", "strength", "cost", "distance", "score"})
+LIKELY_WEIGHTS = frozenset({"value", "count", "w", "strength", "cost", "distance", "score"})
 _UNLIKELY_WEIGHTS = frozenset({"time", "timestamp", "date", "year", "label", "type", "layer"})
 
 
@@ -117,7 +117,7 @@ def weight_column(columns: Columns, options: Options) -> str | None:
         if column_key(name) not in IDENTIFIERS and any(v not in (None, "") for v in values)
     }
     found = [name for name, key in keys.items() if key in _WEIGHTS] or [
-        name for name, key in keys.items() if key in _LIKELY_WEIGHTS or holds_numbers(columns[name])
+        name for name, key in keys.items() if key in LIKELY_WEIGHTS or holds_numbers(columns[name])
     ]
     if len(found) > 1 or (found and keys[found[0]] in _UNLIKELY_WEIGHTS):
         raise ValueError(

@@ -130,6 +130,48 @@ def test_an_ambiguous_or_broken_table_says_why(read, text, message):
         read(text)
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1 2 3\n4 5 6\n7 8 9",
+        "a,b,c\n1,2,3\n4,5,6\n7,8,9",
+        "0,1,2\n1,2,3\n4,5,6\n7,8,9",
+        "2 7 6\n7 5 1\n2 5 8",
+        "1 2\n3 4",
+        "[[1, 2], [3, 4]]",
+        "1 0\n0 1",
+        "1 2\n2 1",
+        "5 2\n2 7",
+        "0 1 2 1700\n1 2 3 1701\n2 3 1 1702\n3 4 1 1703",
+    ],
+)
+def test_a_small_square_that_reads_both_ways_needs_its_format(read, text):
+    with pytest.raises(ValueError, match="option format"):
+        read(text)
+    assert read(text, format="matrix").num_nodes <= 4
+
+
+@pytest.mark.parametrize(
+    ("text", "num_nodes"),
+    [
+        ("1 2\n2 3", 3),
+        ("0 1\n0 2", 3),
+        ("0 1\n1 4\n4 5", 4),
+        ("0 1\n2 3\n4 5", 6),
+        ("1 2 5\n2 3 3\n1 3 4", 3),
+        ("0 1 1\n2 3 1\n3 4 2", 5),
+        ("10 20 1\n20 30 2\n30 10 3", 3),
+        ("1 2 0.3\n4 5 6\n7 8 9", 6),
+        ("u,v\n1,2\n7,9", 4),
+        ("a,b,cost\n1,2,3\n4,5,6\n7,8,9", 6),
+    ],
+)
+def test_an_ordinary_short_edge_list_needs_no_option(read, text, num_nodes):
+    graph = read(text)
+    assert graph.num_nodes == num_nodes
+    assert (graph.adjacency == read(text, format="edges").adjacency).all()
+
+
 def test_node_names(read):
     assert read("5 0\n4 1\n1 5").nodes == (0, 1, 4, 5)
     assert read("1.0 2\n2.0e+00 3\n1 3").nodes == (1, 2, 3)
