@@ -57,7 +57,7 @@ def errors(enc: qg.Encoding, graph: nx.Graph) -> list[float]:
 
 
 def rows(quick: bool) -> Iterator[Row]:
-    """Time noisy shots, with our compiling and calibration, against Runtime's local mode."""
+    """Time a repeated call. Ours includes its calibration circuits, and has its routing cached."""
     enc, device = qg.qaoa(1), fake_device("FakeBoston")
     for name in ["3-regular, 8"] if quick else ["3-regular, 8", "tree, 10"]:
         graph = GRAPHS[name]
@@ -66,7 +66,7 @@ def rows(quick: bool) -> Iterator[Row]:
             return Sampler(device).run([preset(enc, graph, 1)], shots=4096).result()
 
         yield Row(
-            f"4,096 noisy shots on FakeBoston: {name} nodes",
+            f"4,096 noisy shots on FakeBoston, repeated call: {name} nodes",
             best_time(lambda graph=graph: qg.sample(enc, graph, backend=device)),
             "preset and Runtime's local mode",
             best_time(theirs, warm=False),
