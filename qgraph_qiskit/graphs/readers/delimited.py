@@ -42,8 +42,8 @@ def _kind(table: Table, options: Options) -> str:
     if _is_gset(table):
         return "gset"
     last, ends = table.rows[-1], [cell for row in table.rows[:100] for cell in row[:2]]
-    wide = len(last) > 4 and all(holds_numbers([cell or "0"]) for cell in last[1:])
-    wide |= len(last) > 3 and not table.rows[0][0] and last[0] in table.rows[0]
+    cornered = not table.rows[0][0] and last[0] in table.rows[0]
+    wide = len(last) > 4 - cornered and all(holds_numbers([cell or "0"]) for cell in last[1:])
     fractional = all(map(is_number, ends)) and isinstance(node_labels(ends)[0], str)
     if wide or (fractional and any("." in cell for cell in ends)):
         raise ValueError(f"{misfit(table)} For an edge list, set the option format to 'edges'.")

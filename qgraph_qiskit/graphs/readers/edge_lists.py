@@ -90,6 +90,11 @@ def _has_header(table: Table, options: Options) -> bool:
     first, rest = table.rows[0], table.rows[1:1000]
     sample = list(itertools.zip_longest(*rest, fillvalue=""))
     numeric = [k for k, cells in enumerate(sample[: len(first)]) if holds_numbers(cells)]
+    # pandas numbers the columns of a frame that has no names.
+    counts = [str(k) for k in range(len(first))]
+    named_nodes = rest and not any(is_number(cell) for row in rest for cell in row[:2])
+    if first == ["", *counts[:-1]] or (first == counts and named_nodes):
+        return True
     lone_edge = not rest and (len(first) == 2 or any(map(is_number, first)))
     if lone_edge or any(is_number(first[k]) or first[k].lower() in _MISSING for k in numeric):
         return False
@@ -121,6 +126,9 @@ def _columns(table: Table, has_header: bool) -> dict[str, Sequence[str]]:
             f"Line {body.lines[k]} has {len(body.rows[k])} cells, but the header has {len(names)}. "
             "Put quotes around a name or number that holds the separator."
         )
+    if has_header and names[0] in body.column(0) and names in body.rows:
+        line = body.lines[body.rows.index(names)]
+        raise ValueError(f"Line {line} repeats the header. Remove it, or split the file there.")
     filled = [name for name in names if name]
     if len(set(filled)) < len(filled):
         raise ValueError(f"The columns must have different names, got {names}.")
@@ -145,12 +153,39 @@ def end_columns(columns: Columns, options: Options) -> tuple[str, str]:
         raise ValueError(f"An edge list needs two columns of nodes, got only the columns {names}.")
     kinds = [holds_numbers(columns[name]) for name in rest]
     lone_role = any(role.fullmatch(column_key(n)) for n in rest for role in (_SOURCE, _TARGET))
-    if kinds[0] != kinds[1] and (len(rest) > 2 or lone_role):
+    if (kinds[0] != kinds[1] and (len(rest) > 2 or lone_role)) or (
+        len(rest) > 2 and not kinds[2] and _joined_by_a_word(*(columns[n] for n in rest[:3]))
+    ):
         raise ValueError(
             f"It is not clear which two of the columns {names} hold the nodes. "
             "Set the options source and target."
         )
     return rest[0], rest[1]
+
+
+def _joined_by_a_word(first: Sequence[Any], second: Sequence[Any], third: Sequence[Any]) -> bool:
+    """Whether the rows are like `a -> b` or `a likes b`, with nodes in the third column too."""
+    starts, middles, ends = (set(map(str, cells[:1000])) for cells in (first, second, third))
+    return not any(re.search(r"\w", word) for word in middles) or bool(starts & ends - {""})
+
+
+def _check_names(sources: Sequence[str], targets: Sequence[str], lines: Sequence[int]) -> None:
+    """Refuse punctuation and footers, which would otherwise pass for nodes."""
+    if all(re.fullmatch(r"[(\[{][^)\]}]*|.+:", name) for name in sources):
+        raise ValueError(
+            f"Line {lines[0]} starts with {sources[0]!r}. Write one edge on each line, without "
+            "brackets or colons."
+        )
+    last = next((k for k in reversed(range(len(targets))) if targets[k]), None)
+    if last is None or last == len(targets) - 1:
+        return
+    set_off = lines[last + 1] - lines[last] > (lines[last] - lines[last - 1] if last else 1)
+    numbered = all(map(is_number, sources[: last + 1]))
+    if (set_off or numbered) and not is_number(sources[last + 1]):
+        raise ValueError(
+            f"Line {lines[last + 1]} holds only {sources[last + 1]!r}, which may be a footer or a "
+            "node. Remove it, or move it among the edges if it is a node."
+        )
 
 
 def edge_list_graphs(table: Table, options: Options, name: str) -> Iterator[Graph]:
@@ -162,6 +197,7 @@ def edge_list_graphs(table: Table, options: Options, name: str) -> Iterator[Grap
     sources, targets = (columns.pop(end, ()) for end in end_columns(columns, options))
     grouping = [columns.pop(key) for key in list(columns) if column_key(key) in _GRAPH_COLUMNS]
     edges = _edge_rows(sources, targets, columns, lines, has_header)
+    _check_names(sources, targets, lines)
     if len(edges) < len(lines):
         columns = {key: [cells[k] for k in edges] for key, cells in columns.items()}
     directed = _declared_direction(table, columns)

@@ -204,7 +204,13 @@ def _from_stream(stream: Any, name: str, options: Options) -> Iterator[Graph]:
     kind = options.format or _detect(source)
     if kind == "tu":
         raise ValueError("A TU data set is a folder or a zip archive, not one file.")
-    yield from _READERS[kind or "edges"](source, replace(options, format=kind))
+    # JSON's nested lists are a table too, and may need to be told which kind.
+    nested = kind in ("edges", "matrix") and _SIGNATURES["json"].search(
+        source.head.decode("latin-1")
+    )
+    yield from _READERS["json" if nested else kind or "edges"](
+        source, replace(options, format=kind)
+    )
 
 
 def _detect(source: Source) -> str | None:

@@ -217,7 +217,9 @@ def without_titles(table: Table) -> Table:
     rows, lines = table.rows, table.lines
     for k in reversed(range(min(len(rows) - 1, 10))):
         if all(_is_title(row, table) for row in rows[: k + 1]) and (
-            lines[k + 1] > lines[k] + 1 or _is_heading(rows[k + 1 : k + 3])
+            lines[k + 1] > lines[k] + 1
+            or _is_heading(rows[k + 1 : k + 3])
+            or (len(rows[k]) == 1 < len(rows[k + 1]) and all(map(is_number, rows[k + 1])))
         ):
             return table.after(k + 1)
     return table
