@@ -103,9 +103,11 @@ def _from_frame(frame: Any) -> Weights:
 
     names = list(frame.columns)
     numeric = [pd.api.types.is_numeric_dtype(dtype) for dtype in frame.dtypes]
-    if {"prefix", "suffix"} <= set(names):
-        rest = [name for name in names if name not in ("prefix", "suffix")]
-        frame = frame[["prefix", "suffix", *(["weight"] if "weight" in rest else rest)]]
+    keys = {str(name).strip().lower(): name for name in names}
+    if {"prefix", "suffix"} <= keys.keys():
+        ends = [keys["prefix"], keys["suffix"]]
+        rest = [keys["weight"]] if "weight" in keys else [n for n in names if n not in ends]
+        frame = frame[ends + rest]
         is_long = frame.shape[1] <= 3
     elif all(numeric) and (len(names) not in (2, 3) or _has_row_labels(frame)):
         # A pivot leaves NaN where a pair does not occur.

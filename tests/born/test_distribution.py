@@ -124,3 +124,8 @@ def test_traces_need_no_state():
     assert joint.prefix_density().loc[0, 1] == pytest.approx(np.sqrt(3) / 4)
     with pytest.raises(ValueError, match="at most 26 qubits"):
         joint.state()
+
+
+def test_columns_are_found_in_any_letter_case():
+    frame = pd.DataFrame({"Suffix": ["x", "y"], "Prefix": ["a", "b"], "Weight": [1, 3]})
+    assert JointDistribution(frame).distribution() == {("a", "x"): 0.25, ("b", "y"): 0.75}
