@@ -118,7 +118,7 @@ def _choices(method: Method | None, loss: Loss | None, on_shots: bool) -> tuple[
 def _check_options(options: dict[str, Any], on_shots: bool, seed: int | None) -> None:
     if options and not on_shots:
         raise TypeError(f"fit takes no {', '.join(options)} without backend or shots.")
-    if options.get("store") is not None and seed is None:
+    if options.get("store") and seed is None:
         raise ValueError("store needs a seed, without which a second call could not resume.")
 
 

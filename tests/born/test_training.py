@@ -120,3 +120,8 @@ def test_a_device_gets_one_capped_job_a_step(irregular, tmp_path):
     first = born.fit(irregular, budget=60, **options)
     assert born.fit(irregular, budget=60, **options).history == first.history
     assert len(service.history()) == 2
+
+
+def test_no_store_needs_no_seed():
+    pairs = {("a", "x"): 1, ("b", "y"): 2}
+    assert len(born.fit(pairs, shots=10, steps=2, store=False).history) == 2
