@@ -92,7 +92,7 @@ def _small_is_matrix(values: np.ndarray, names: Sequence[Hashable] | None) -> bo
         return None
     if unlike or (names and not counted and names_an_edge(list(map(str, names)))):
         return False
-    edges = np.vstack([names[:2], ends]) if names and counted else ends
+    edges = np.vstack([np.array(names[:2]), ends]) if names and counted else ends
     return False if _numbered_like_nodes(edges, symmetric=symmetric, counted=counted) else None
 
 

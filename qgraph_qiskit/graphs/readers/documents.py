@@ -176,11 +176,16 @@ def _node_link(document: Any, options: Options, name: str) -> Graph:
 
 
 def _link_record(link: Any) -> Record:
+    """Lift nested attributes, such as graphology's, where a weight would go unseen."""
     if isinstance(link, list) and 2 <= len(link) <= 3:
-        return dict(zip(("source", "target", "weight"), link, strict=False))
+        link = dict(zip(("source", "target", "weight"), link, strict=False))
+        nested = link.pop("weight") if isinstance(link.get("weight"), dict) else {}
+        return nested | link
     if not isinstance(link, dict):
         raise ValueError(f"A link must have a source and a target, got {link!r}.")
-    return link
+    holders = [key for key in ("attributes", "data", "properties") if type(link.get(key)) is dict]
+    nested = {name: value for key in holders for name, value in link[key].items()}
+    return nested | {key: value for key, value in link.items() if key not in holders}
 
 
 def _spelled(value: Any) -> str:

@@ -166,6 +166,12 @@ def read_matrix_market(source: Source, options: Options) -> Iterator[Graph]:
     check_num_nodes(rows)
     if count > 2 * len(data):
         raise ValueError(f"The header promises {count:,} entries, more than the file can hold.")
+    last = data.rstrip().rpartition(b"\n")[2].split()
+    if field == "pattern" and count and len(last) > 2 and options.weight is not False:
+        raise ValueError(
+            "The header says pattern, but the entries have values. Change it to real, or set the "
+            "option weight to False."
+        )
     matrix = coo_array(mmread(io.BytesIO(data.rstrip() + b"\n")))
     yield build(
         Listing(

@@ -267,3 +267,18 @@ def test_usf_layout(read, arcs):
     )
     assert arcs(read(data)) == {("NULL", "VOID"): 0.5, ("NULL", "TRUE"): 0.02}
     assert arcs(read(data, weight="#P"))["NULL", "VOID"] == 50
+
+
+@pytest.mark.parametrize(
+    "link",
+    ['{"source": "a", "target": "b", "attributes": {"weight": 3}}', '["a", "b", {"weight": 3}]'],
+)
+def test_a_nested_json_weight_is_kept(read, link):
+    assert read(f'{{"nodes": ["a", "b"], "edges": [{link}]}}').adjacency[0, 1] == 3
+
+
+def test_values_in_a_pattern_matrix_are_not_dropped(read):
+    text = "%%MatrixMarket matrix coordinate pattern general\n2 2 1\n2 1 3"
+    with pytest.raises(ValueError, match="option weight"):
+        read(text)
+    assert read(text, weight=False).adjacency[1, 0] == 1
