@@ -51,12 +51,28 @@ def load_config(path: str | os.PathLike[str], overrides: Iterable[str] = ()) -> 
         raise ValueError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
         raise ValueError(f"{path} is not valid TOML: {error}.") from None
-    for override in overrides:
-        _override(data, override)
     try:
+        if kind := next((value for key, value in data.items() if key.lower() == "kind"), None):
+            data = _respelled(data, set(_known_keys(_module(kind).Config)))
+        for override in overrides:
+            _override(data, override)
         return make_config(data)
     except ValueError as error:
         raise ValueError(f"In {path}: {error}") from None
+
+
+def _respelled(data: Any, known: set[str], table: str = "") -> Any:
+    """Put known keys in lower case. Others, such as orbits, and any given twice, stay as typed."""
+    if isinstance(data, list):
+        return [_respelled(item, known, table) for item in data]
+    if not isinstance(data, dict):
+        return data
+    result: dict[str, Any] = {}
+    for key, value in data.items():
+        lower = key.lower()
+        name = lower if table + lower in known and lower not in {*data, *result} else key
+        result[name] = _respelled(value, known, f"{table}{name}.")
+    return result
 
 
 def _override(data: dict[str, Any], text: str) -> None:

@@ -77,3 +77,17 @@ def test_encodings():
         generators=["Z^2", {"terms": hopping, "steps": 2}], layers=2, initial_state=1
     )
     assert config.build() == qg.Encoding(["Z^2", qg.Evolution(hopping, steps=2)] * 2, qg.dicke(1))
+
+
+def test_keys_in_a_file_may_have_any_letter_case(tmp_path):
+    path = tmp_path / "config.toml"
+    path.write_text(
+        'Kind = "Features"\n[Data]\nPath = "A.csv"\nLIMIT = 2\n'
+        '[[Encoding.Generators]]\nTerms = { "X" = 1 }\n'
+    )
+    config = load_config(path, ["data.limit=3"])
+    assert (config.data.path.name, config.data.limit) == ("A.csv", 3)
+    assert config.encoding.generators[0].terms == {"X": 1}
+    path.write_text('kind = "features"\nseed = 1\nSeed = 2\n')
+    with pytest.raises(ValueError, match="Unknown key Seed"):
+        load_config(path)
