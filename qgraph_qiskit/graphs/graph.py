@@ -234,7 +234,7 @@ class Graph:
     def to_dict(self) -> dict[str, Any]:
         """Return plain JSON data. Labels that are not text, numbers or tuples become text."""
         return {
-            "nodes": _plain(self._nodes),
+            "nodes": _plain_labels(self._nodes),
             "arcs": self._arcs.to_dict(),
             "features": {name: feature.to_dict() for name, feature in self._features.items()},
             "name": _plain(self.name),
@@ -245,18 +245,21 @@ class Graph:
     def from_dict(cls, data: Mapping[str, Any]) -> "Graph":
         """Rebuild a graph from `to_dict`."""
         arcs = Feature.from_dict(data["arcs"])
-        _check_positions(arcs.indices, len(data["nodes"]), "Arcs")
-        return cls(
-            Parts(_hashable(data["nodes"]), arcs, {}, data["name"], _hashable(data["label"])),
-            features={name: Feature.from_dict(item) for name, item in data["features"].items()},
-        )
+        features = {name: Feature.from_dict(item) for name, item in data["features"].items()}
+        nodes, label = _hashable(data["nodes"]), _hashable(data["label"])
+        for feature in [arcs, *features.values()]:
+            _check_positions(feature.indices, len(nodes), "Arcs and features")
+        return cls(Parts(nodes, arcs, features, data["name"], label))
 
     def __eq__(self, other: object) -> bool:
         """Graphs are equal if their weights, features and node labels are, in the same order."""
         return (
             isinstance(other, Graph)
             and self.digest == other.digest
-            and (self._nodes == other._nodes or _plain(self._nodes) == _plain(other._nodes))
+            and (
+                self._nodes == other._nodes
+                or _plain_labels(self._nodes) == _plain_labels(other._nodes)
+            )
         )
 
     def __hash__(self) -> int:
@@ -351,6 +354,14 @@ def _plain(value: Any) -> Any:
     if isinstance(value, tuple | list):
         return [_plain(item) for item in value]
     return value if value is None or isinstance(value, str | int | float) else str(value)
+
+
+def _plain_labels(nodes: Sequence[Hashable]) -> list[Any]:
+    """Distinct objects may print alike, and then only their positions keep them apart."""
+    labels = _plain(nodes)
+    if len(set(_hashable(labels))) == len(labels):
+        return labels
+    return [f"{label} #{position}" for position, label in enumerate(labels)]
 
 
 def _hashable(value: Any) -> Any:

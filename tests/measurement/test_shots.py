@@ -166,3 +166,16 @@ def test_storing_shots_needs_neither_numba_nor_pandas():
     code = "import sys, qgraph_qiskit as qg; qg.Shots([[1]]);"
     code += "print({'numba', 'pandas'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_shots_load_again_whatever_the_labels_and_attribute_names(tmp_path):
+    class Atom:
+        def __str__(self):
+            return "C"
+
+    graph = nx.path_graph([Atom(), Atom()])
+    nx.set_node_attributes(graph, 1.5, "")
+    qg.Shots({"01": 3}, graph=graph).save(tmp_path / "shots.npz")
+    loaded = qg.Shots.load(tmp_path / "shots.npz")
+    assert loaded.graph.nodes == ("C #0", "C #1")
+    assert qg.estimate(loaded, graph)["x[i,j] Z[i] Z[j]"] == -1
