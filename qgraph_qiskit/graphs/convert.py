@@ -39,6 +39,16 @@ def both_ways(pairs: np.ndarray, values: ArrayLike) -> tuple[np.ndarray, np.ndar
     return np.concatenate([pairs, pairs[proper, ::-1]]), np.concatenate([values, values[proper]])
 
 
+def in_node_order(values: Any, nodes: Sequence[Hashable]) -> Any:
+    """Reorder each axis of a pandas Series or DataFrame that is labelled by these nodes."""
+    if _is_a(values, "pandas", "Series", "DataFrame"):
+        for axis, labels in enumerate(values.axes):
+            position = {label: k for k, label in enumerate(labels)}
+            if len(labels) == len(nodes) and position.keys() == set(nodes):
+                values = values.take([position[node] for node in nodes], axis=axis)
+    return values
+
+
 def _is_a(data: Any, module: str, *names: str) -> bool:
     loaded = sys.modules.get(module)
     return loaded is not None and isinstance(data, tuple([getattr(loaded, n) for n in names]))
@@ -108,7 +118,7 @@ def _from_matrix(data: Any) -> Parts:
     nodes = None
     if _is_a(data, "pandas", "DataFrame"):
         nodes = list(data.columns)
-        data = data.loc[nodes] if set(data.index) == set(nodes) else data
+        data = in_node_order(data, nodes)
     if not hasattr(data, "tocoo"):
         if not isinstance(data, list | tuple) and not hasattr(data, "__array__"):
             raise TypeError(

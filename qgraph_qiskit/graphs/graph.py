@@ -14,6 +14,7 @@ from qgraph_qiskit.graphs.convert import (
     both_ways,
     check_num_nodes,
     convert,
+    in_node_order,
     is_one_graph,
     members,
 )
@@ -30,6 +31,7 @@ class Graph:
         nodes: Labels for the nodes, in order, in place of those of `data`.
         features: More features by name: arrays of shape (n,), (n, n), (n, n, n) and so on.
             An array of text gives one channel for each category, named like `element=C`.
+            A pandas Series or DataFrame that is labelled by the nodes is matched by label.
         name: What messages and tables call the graph.
         label: Its class or target value.
         weight: The edge attribute that holds weights. An edge without it weighs 1.
@@ -62,7 +64,9 @@ class Graph:
         self._arcs = parts.arcs
         self._features = dict(parts.features)
         for key, values in (features or {}).items():
-            self._features[key] = _checked_feature(key, values, self.num_nodes)
+            self._features[key] = _checked_feature(
+                key, in_node_order(values, self._nodes), self.num_nodes
+            )
         self.name = parts.name if name is None else name
         self.label = parts.label if label is None else label
 

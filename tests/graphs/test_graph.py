@@ -138,3 +138,15 @@ def test_one_graph_is_told_from_a_list_of_graphs():
     for data, count in [(x, 1), (np.array(x), 1), ([x], 1), ([x, x], 2), (np.array([x] * 3), 3)]:
         assert as_graphs(data) == [qg.Graph(x)] * count
     assert as_graphs([]) == []
+
+
+def test_pandas_features_follow_their_labels():
+    features = {
+        "charge": pd.Series({"c": 3, "a": 1, "b": 2}),
+        "unlabelled": pd.Series([3, 1, 2]),
+        "bond": pd.DataFrame(np.diag([3, 2, 1])[:, ::-1], list("cba"), list("abc")),
+    }
+    graph = qg.Graph(nx.path_graph("abc"), features=features)
+    assert_array_equal(graph.tensor("charge").dense(3), [1, 2, 3])
+    assert_array_equal(graph.tensor("unlabelled").dense(3), [3, 1, 2])
+    assert_array_equal(graph.tensor("bond").dense(3), np.diag([1, 2, 3]))
