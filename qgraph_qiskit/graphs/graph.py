@@ -91,9 +91,17 @@ class Graph:
         """
         labels = range(nodes) if isinstance(nodes, int | np.integer) else nodes
         check_num_nodes(len(labels))
-        pairs = np.asarray(arcs, dtype=np.intp).reshape(-1, 2)
+        given = np.asarray(arcs) if np.size(arcs) else np.empty((0, 2), np.intp)
+        pairs = given.astype(np.intp)
+        if pairs.shape[1:] != (2,) or (pairs != given).any():
+            raise ValueError(
+                "arcs must be whole numbers of shape (arcs, 2), one (source, target) a row, "
+                f"got {given.dtype} of shape {given.shape}."
+            )
         _check_positions(pairs, len(labels), "Arcs")
-        values = np.ones(len(pairs)) if weights is None else weights
+        values = np.ones(len(pairs)) if weights is None else np.asarray(weights)
+        if values.shape != (len(pairs),):
+            raise ValueError(f"weights must be {len(pairs)} numbers, got shape {values.shape}.")
         if not directed:
             pairs, values = both_ways(pairs, values)
         return cls(

@@ -150,3 +150,11 @@ def test_pandas_features_follow_their_labels():
     assert_array_equal(graph.tensor("charge").dense(3), [1, 2, 3])
     assert_array_equal(graph.tensor("unlabelled").dense(3), [3, 1, 2])
     assert_array_equal(graph.tensor("bond").dense(3), np.diag([1, 2, 3]))
+
+
+@pytest.mark.parametrize("arcs", [[[0, 1, 2], [1, 2, 1]], [(0, 1, 2), (1, 2, 2)], [[0, 1.7]]])
+def test_arcs_that_are_not_pairs_of_positions_are_refused(arcs):
+    with pytest.raises(ValueError, match=r"whole numbers of shape \(arcs, 2\)"):
+        qg.Graph.from_arcs(3, arcs)
+    with pytest.raises(ValueError, match="weights must be 1 numbers"):
+        qg.Graph.from_arcs(3, [[0, 1]], [1, 2], directed=False)
