@@ -65,11 +65,12 @@ def is_one_graph(data: Any) -> bool:
         )
     if _is_a(data, "torch_geometric.data", "Data"):
         return not _is_a(data, "torch_geometric.data", "Batch")
-    return (
-        getattr(data, "ndim", None) == 2
-        or _is_a(data, "networkx", "Graph")
-        or _is_a(data, "rustworkx", "PyGraph", "PyDiGraph")
-    )
+    return getattr(data, "ndim", None) == 2 or has_attributes(data)
+
+
+def has_attributes(data: Any) -> bool:
+    """Return whether `data` is a graph whose weights are one of its edge attributes."""
+    return _is_a(data, "networkx", "Graph") or _is_a(data, "rustworkx", "PyGraph", "PyDiGraph")
 
 
 def members(collection: Any) -> Iterable[Any]:

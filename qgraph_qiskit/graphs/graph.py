@@ -14,6 +14,7 @@ from qgraph_qiskit.graphs.convert import (
     both_ways,
     check_num_nodes,
     convert,
+    has_attributes,
     in_node_order,
     is_one_graph,
     members,
@@ -57,6 +58,11 @@ class Graph:
         label: Any = None,
         weight: str | None = "weight",
     ) -> None:
+        if weight != "weight" and not has_attributes(data):
+            raise ValueError(
+                f"weight={weight!r} chooses an edge attribute of a networkx or rustworkx graph, "
+                f"got {type(data).__name__}, whose weights are fixed."
+            )
         if isinstance(data, Graph):
             data = Parts(data.nodes, data._arcs, data._features, data.name, data.label)
         parts = data if isinstance(data, Parts) else convert(data, weight)

@@ -158,3 +158,11 @@ def test_arcs_that_are_not_pairs_of_positions_are_refused(arcs):
         qg.Graph.from_arcs(3, arcs)
     with pytest.raises(ValueError, match="weights must be 1 numbers"):
         qg.Graph.from_arcs(3, [[0, 1]], [1, 2], directed=False)
+
+
+def test_the_choice_of_weights_is_never_ignored():
+    source = nx.Graph([(0, 1, {"length": 3})])
+    assert qg.Graph(source, weight="length").adjacency[0, 1] == 3
+    for data, weight in [(qg.Graph(source), "length"), (2 * np.eye(2), None)]:
+        with pytest.raises(ValueError, match="weights are fixed"):
+            qg.Graph(data, weight=weight)
