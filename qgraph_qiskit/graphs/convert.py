@@ -144,6 +144,8 @@ def _from_records(
     ends = [position[node] for u, v, _ in arcs for node in (u, v)]
     pairs, records = np.array(ends, np.intp).reshape(-1, 2), [arc[2] for arc in arcs]
     weights = real_array([record.get(weight, 1.0) for record in records], "Edge weights")
+    if weights.ndim != 1:
+        raise ValueError(f"Edge weights must be one number an edge, got {weights[0].tolist()}.")
     features = {}
     if any(nodes.values()) or set().union(*records) - {weight}:
         features = _named_apart(

@@ -23,9 +23,12 @@ def as_name(text: object) -> str:
 
 def real_array(values: ArrayLike, what: str) -> np.ndarray:
     """Return `values` as finite floats, or raise an error that names `what` they are."""
-    array = np.asarray(values)
-    if array.dtype.kind == "O":
-        array = np.array(array.tolist())
+    try:
+        array = np.asarray(values)
+        if array.dtype.kind == "O":
+            array = np.array(array.tolist())
+    except ValueError:
+        raise ValueError(f"{what} must be numbers in rows of equal length.") from None
     if array.dtype.kind == "c":
         if array.imag.any():
             raise ValueError(f"{what} must be real, got the complex {array[array.imag != 0][0]}.")

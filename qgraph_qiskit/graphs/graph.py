@@ -182,11 +182,11 @@ class Graph:
         A category that does not occur in this graph reads zero, so that channels are the same
         across a data set. So does any edge feature (`order` 2) of a graph without edges.
         """
-        base, _, category = name.partition("=")
+        base, categorical, category = name.partition("=")
         feature = self._arcs if name == "x" else self._features.get(base)
         if feature is None and order == 2 and not len(self._arcs.values):
             return self._arcs
-        if feature is None or bool(category) != (feature.categories is not None):
+        if feature is None or bool(categorical) != (feature.categories is not None):
             raise ValueError(
                 f"There is no feature {name!r} on {self.title}; it has "
                 f"{', '.join(['x', *self.channels][:12])}. Attributes become features only if "
@@ -196,7 +196,7 @@ class Graph:
             raise ValueError(
                 f"{name!r} of {self.title} takes {feature.order} indices, got {order}."
             )
-        return feature.channel(category) if category else feature
+        return feature.channel(category) if categorical else feature
 
     def with_features(self, features: Mapping[str, Any]) -> "Graph":
         """Return a copy with more features, given as for the constructor."""

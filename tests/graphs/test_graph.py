@@ -166,3 +166,17 @@ def test_the_choice_of_weights_is_never_ignored():
     for data, weight in [(qg.Graph(source), "length"), (2 * np.eye(2), None)]:
         with pytest.raises(ValueError, match="weights are fixed"):
             qg.Graph(data, weight=weight)
+
+
+def test_ragged_and_vector_weights_name_the_cause():
+    with pytest.raises(ValueError, match="Edge weights must be numbers in rows of equal length"):
+        qg.Graph([[0, 1], [1]])
+    with pytest.raises(ValueError, match="one number an edge"):
+        qg.Graph(nx.Graph([(0, 1, {"weight": [1, 2]})]))
+
+
+def test_the_channel_of_a_blank_attribute_can_be_read():
+    source = nx.path_graph(2)
+    nx.set_node_attributes(source, {0: "C", 1: ""}, "element")
+    values = [qg.Orbit(f"{name}[i] -> i").apply(source) for name in qg.Graph(source).channels]
+    assert_array_equal(values, [[0, 1], [1, 0]])
