@@ -148,9 +148,13 @@ class Feature:
         return cls(np.argwhere(array), array[array != 0])
 
     @classmethod
-    def from_hyperedges(cls, edges: Sequence[Sequence[int]], weights: ArrayLike) -> Self:
+    def from_hyperedges(
+        cls, edges: Sequence[Sequence[int]], weights: ArrayLike, size: int | None = None
+    ) -> Self:
         """Make the symmetric tensor in which each k-edge appears k! times."""
-        sizes = {len(edge) for edge in edges}
+        sizes = {len(edge) for edge in edges} | ({size} if size else set())
+        if not sizes:
+            raise ValueError("Without any hyperedge, give the nodes that one would join as size.")
         if len(sizes) != 1 or any(len(set(edge)) != len(edge) for edge in edges):
             raise ValueError(
                 "The hyperedges of one feature must each join the same number of distinct nodes, "
@@ -163,7 +167,9 @@ class Feature:
                 f"{len(edges)} hyperedges of {size} nodes make {len(edges) * copies:,} tensor "
                 f"entries; the limit at that size is {MAX_ENTRIES // size:,}."
             )
-        rows = np.array(edges)[:, list(itertools.permutations(range(size)))].reshape(-1, size)
+        rows = np.empty((0, size), np.intp)
+        if len(edges):
+            rows = np.array(edges)[:, list(itertools.permutations(range(size)))].reshape(-1, size)
         return cls.from_entries(rows, np.repeat(weights, copies), what="Hyperedge weights")
 
     def channel(self, category: str) -> "Feature":

@@ -203,11 +203,17 @@ class Graph:
         return Graph(self, features=features)
 
     def with_hyperedges(
-        self, name: str, edges: Iterable[Iterable[Hashable]], weights: ArrayLike | None = None
+        self,
+        name: str,
+        edges: Iterable[Iterable[Hashable]],
+        weights: ArrayLike | None = None,
+        *,
+        size: int | None = None,
     ) -> "Graph":
         """Return a copy with hyperedges, given by node label, as the feature `name`.
 
-        Like `x`, the feature is a tensor: a hyperedge of k nodes counts k! times.
+        Like `x`, the feature is a tensor: a hyperedge of k nodes counts k! times. Give k as
+        `size` if some graphs of a data set have no hyperedge.
         """
         position = {node: i for i, node in enumerate(self._nodes)}
         try:
@@ -217,7 +223,7 @@ class Graph:
                 f"A hyperedge names {error.args[0]!r}, not a node of {self.title}."
             ) from None
         values = np.ones(len(rows)) if weights is None else weights
-        return self.with_features({name: Feature.from_hyperedges(rows, values)})
+        return self.with_features({name: Feature.from_hyperedges(rows, values, size)})
 
     def subgraph(self, positions: ArrayLike) -> "Graph":
         """Return the induced subgraph whose node k is this graph's node `positions[k]`."""

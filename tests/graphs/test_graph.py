@@ -180,3 +180,13 @@ def test_the_channel_of_a_blank_attribute_can_be_read():
     nx.set_node_attributes(source, {0: "C", 1: ""}, "element")
     values = [qg.Orbit(f"{name}[i] -> i").apply(source) for name in qg.Graph(source).channels]
     assert_array_equal(values, [[0, 1], [1, 0]])
+
+
+def test_a_graph_of_a_data_set_may_have_no_hyperedge():
+    graph = qg.Graph(nx.path_graph(4)).with_hyperedges("t", [], size=3)
+    assert qg.Graph.from_dict(graph.to_dict()).channels == {"t": 3}
+    assert qg.estimate({"0101": 2}, graph)["t[i,j,k] Z[i] Z[j] Z[k]"] == 0
+    with pytest.raises(ValueError, match="as size"):
+        graph.with_hyperedges("t", [])
+    with pytest.raises(ValueError, match="same number"):
+        graph.with_hyperedges("t", [(0, 1)], size=3)
