@@ -68,6 +68,10 @@ class _Parser:
         position = len(body) if body.strip() == "I" else 0
         while rest := body[position:].lstrip():
             position = self.factor(body, len(body) - len(rest))
+        for name in self.outputs:
+            if len(name) > 1 and name.isalpha() and name not in [*self.inputs, *self.pins]:
+                spelling = ",".join(name)
+                self.fail(self.text.rindex(name), f"indices need commas, as in {spelling!r}.")
         number = {name: k for k, name in enumerate(dict.fromkeys(self.inputs + self.outputs))}
         loose = [pin for name, pin in self.pins.items() if name not in number]
         counts = Counter(letter for letter, _ in loose)

@@ -128,3 +128,10 @@ def test_matrix_functions():
         assert_allclose(result.data, cosm(dense), atol=1e-10)
     with pytest.raises(ValueError, match="at most 12 nodes"):
         matrix_function(np.cos, "X", nx.path_graph(13))
+
+
+@pytest.mark.parametrize("text", ["x[i,j] Z[i] Z[j] -> ij", "Z[i] Z[j] -> ij", "Z -> ij"])
+def test_outputs_run_together_as_in_einsum_are_refused(text):
+    with pytest.raises(ValueError, match="commas, as in 'i,j'"):
+        qg.Orbit(text)
+    assert qg.Orbit("x[source,target] -> target") == qg.Orbit("x[i,j] -> j")
