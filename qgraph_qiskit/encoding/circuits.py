@@ -27,7 +27,7 @@ def program_circuit(program: Program, params: np.ndarray | None) -> "QuantumCirc
     operators: dict[tuple[int, str], Any] = {}
     for rotation in product_formula(program, params).operations:
         assert isinstance(rotation, Rotation)
-        straight = isinstance(rotation.axis, str) and len(rotation.axis) == 1
+        straight = rotation.is_straight
         letter = str(rotation.axis) if straight else "Z"
         if (key := (id(rotation.terms), letter)) not in operators:
             operators[key] = pauli_operator(rotation.terms, n, letter)

@@ -18,6 +18,7 @@ from qgraph_qiskit.symmetry.notation import LETTERS
 # Up to this size the error is measured on dense matrices, which gives far shorter circuits
 # than the bound does.
 MEASURED_QUBITS = 8
+MAX_TURNS = 1_000_000
 
 Schedule = list[tuple[int, float]]
 
@@ -60,12 +61,18 @@ def _expand(
     if steps > 4 and n <= MEASURED_QUBITS:
         order, steps = _measured_choice(pieces, n, tolerance, steps)
     step = _suzuki(len(pieces), order, 1 / steps)
-    if len(step) * steps > MAX_OPERATIONS:
-        raise ValueError(
-            f"Staying within {tolerance} on {program.graph.title} takes {len(step) * steps:,} "
-            f"gates for one layer; the limit is {MAX_OPERATIONS:,}. Raise the tolerance, or set "
-            "steps."
-        )
+    turns = [
+        0 if p.is_straight else 2 * int(np.count_nonzero(p.polar_angles(n)[0])) for p in pieces
+    ]
+    for count, what, limit in (
+        (len(step) * steps, "gates", MAX_OPERATIONS),
+        (sum(turns[k] for k, _ in step) * steps, "changes of basis", MAX_TURNS),
+    ):
+        if count > limit:
+            raise ValueError(
+                f"Staying within {tolerance} on {program.graph.title} takes {count:,} {what} for "
+                f"one layer; the limit is {limit:,}. Raise the tolerance, or set steps."
+            )
     return [Rotation(pieces[k].axis, pieces[k].terms, Angle(t)) for k, t in _joined(step * steps)]
 
 

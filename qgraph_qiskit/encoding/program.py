@@ -65,6 +65,11 @@ class Rotation:
     terms: tuple[Strings, ...]
     angle: Angle
 
+    @property
+    def is_straight(self) -> bool:
+        """Whether the axis is X, Y or Z on every qubit, so that a circuit need not turn it."""
+        return isinstance(self.axis, str) and len(self.axis) == 1
+
     def vectors(self, num_qubits: int) -> np.ndarray:
         """Return each qubit's axis, of shape (n, 3)."""
         return (

@@ -176,3 +176,9 @@ def test_encodings_survive_json():
     assert copy == encoding != qg.Encoding([layer, "Z"])
     graph = oracles.random_graph(3, 0)
     assert_allclose(oracles.state(copy, graph), oracles.state(encoding, graph), atol=1e-14)
+
+
+def test_a_formula_of_millions_of_basis_changes_is_refused_before_it_is_built():
+    program = qg.Encoding(["x[i,j] X[i] Y"]).program(nx.path_graph(100))
+    with pytest.raises(ValueError, match=r"changes of basis.*Raise the tolerance"):
+        product_formula(program, [0.005])
