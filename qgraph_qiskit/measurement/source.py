@@ -14,6 +14,9 @@ from qgraph_qiskit.measurement.shots import Shots
 from qgraph_qiskit.measurement.statistics import Statistics
 from qgraph_qiskit.symmetry import Orbit
 
+# The moments take memory quadratic in the nodes, whatever the weight.
+_MAX_MOMENT_NODES = 1_500
+
 
 class ShotSource:
     """Estimates any Z orbit from one set of shots, raw or with readout corrected."""
@@ -40,7 +43,7 @@ class ShotSource:
         n = self.graph.num_nodes
         check_size("M3", n * (2 * n if max_weight is None else 2 * max_weight + 1), self.graph)
         layout = family_layout(n, max_weight)
-        if not self.mitigate:
+        if not self.mitigate and n <= _MAX_MOMENT_NODES:
             evaluator = FamilyEvaluator(self.graph, layout)
             means, variances = self._statistics.estimate(evaluator)
             return evaluator.split(means), evaluator.split(np.sqrt(variances))
@@ -95,7 +98,9 @@ class ShotSource:
                 "Corrected spins have no Hamming weight, so moments describe raw shots only. "
                 "Use estimate(shots, mitigate=False).moments."
             )
-        evaluator = FamilyEvaluator(self.graph, family_layout(self.graph.num_nodes, 0))
+        n = self.graph.num_nodes
+        check_size("The table of moments", n * (n + 1), self.graph)
+        evaluator = FamilyEvaluator(self.graph, family_layout(n, 0))
         sums, _ = evaluator.tables(self.shots.packed)
         return Moments(*(table / self.shots.num_shots for table in sums))
 

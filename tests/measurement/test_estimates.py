@@ -1,5 +1,6 @@
 """Reading results: labels, tables and refusals."""
 
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import networkx as nx
@@ -93,3 +94,18 @@ def test_threads_give_the_same_numbers(monkeypatch):
     for est in results:
         assert_array_equal(est.m3, alone.m3)
         assert_array_equal(est.stderr.m2, alone.stderr.m2)
+
+
+def test_low_weights_on_a_huge_graph_take_memory_linear_in_the_nodes():
+    bits, graph = np.random.default_rng(0).random((50, 6000)) < 0.3, nx.path_graph(6000)
+    qg.estimate(bits[:, :1600], nx.path_graph(1600), max_weight=2)
+    tracemalloc.start()
+    est = qg.estimate(bits, graph, max_weight=2)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    spins = 1 - 2 * bits
+    assert peak < 50e6
+    assert_allclose(est["Z[i] -> i"], spins.mean(axis=0))
+    assert_allclose(est["x[i,j] Z[i] Z[j]"], (spins[:, 1:] * spins[:, :-1]).mean())
+    with pytest.raises(ValueError, match="table of moments"):
+        _ = est.moments
