@@ -65,7 +65,7 @@ class FamilyLayout:
         """For each family, the number of ways to place each orbit's free letters."""
         n = self.num_nodes
         return tuple(
-            np.array([float(orbit.placements(n)) for orbit in orbits]) for orbits in self.orbits
+            np.array([orbit.float_placements(n) for orbit in orbits]) for orbits in self.orbits
         )
 
     def _kernels(self, orbits: tuple[Orbit, ...], subsets: int) -> np.ndarray:

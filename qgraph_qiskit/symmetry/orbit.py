@@ -95,6 +95,15 @@ class Orbit:
         x, y, z = self.counts
         return math.comb(spare, x) * math.comb(spare - x, y) * math.comb(spare - x - y, z)
 
+    def float_placements(self, num_nodes: int) -> float:
+        """Return `placements` as the factor that undoes normalising, if a float can hold it."""
+        if (placements := self.placements(num_nodes)) > 1e300:
+            raise ValueError(
+                f"'{self}' has more than 10^300 terms on {num_nodes:,} nodes, so only its "
+                "normalised value fits a float."
+            )
+        return float(placements)
+
     def assignments(self, graph: Any) -> tuple[np.ndarray, np.ndarray]:
         """Return every assignment of distinct nodes to the indices with a non-zero coefficient.
 
@@ -135,13 +144,7 @@ class Orbit:
     def norm(self, graph: Any) -> np.ndarray:
         """Return what normalised values are divided by (Eq. 46), of shape (n,) * order."""
         graph = as_graph(graph)
-        placements = self.placements(graph.num_nodes)
-        if placements > 1e300:
-            raise ValueError(
-                f"'{self}' has more than 10^300 terms on {graph.title}, so only its normalised "
-                "value fits a float."
-            )
-        return np.asarray(self.coefficient_sum(graph) * float(placements))
+        return np.asarray(self.float_placements(graph.num_nodes) * self.coefficient_sum(graph))
 
     def strings(self, graph: Any) -> Strings:
         """Expand into Pauli strings, with equal ones of an output entry merged."""

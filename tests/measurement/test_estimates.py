@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import qgraph_qiskit as qg
 from qgraph_qiskit.measurement import Calibration
+from qgraph_qiskit.measurement.moments import family_layout, family_norms
 from qgraph_qiskit.measurement.tables import with_error
 
 BITS = np.random.default_rng(0).random((200, 4)) < [0.1, 0.4, 0.6, 0.9]
@@ -109,3 +110,8 @@ def test_low_weights_on_a_huge_graph_take_memory_linear_in_the_nodes():
     assert_allclose(est["x[i,j] Z[i] Z[j]"], (spins[:, 1:] * spins[:, :-1]).mean())
     with pytest.raises(ValueError, match="table of moments"):
         _ = est.moments
+
+
+def test_plain_sums_too_large_for_a_float_are_refused_clearly():
+    with pytest.raises(ValueError, match="only its normalised value"):
+        family_norms(qg.Graph(nx.path_graph(1100)), family_layout(1100, None))
