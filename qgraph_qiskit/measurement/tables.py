@@ -96,7 +96,8 @@ def _preview(estimates: "Estimates") -> tuple[list[Table], str]:
     n, sizes = estimates.graph.num_nodes, [len(orbits) for orbits in estimates.orbits]
     nodes = f" and the first {_SHOWN_NODES} nodes" if n > _SHOWN_NODES else ""
     total = sizes[0] + sizes[1] + n * sizes[2]
-    footer = f"Weights up to {_SHOWN_WEIGHT}{nodes} are shown; to_frame() has all {total:,} values."
+    shown = min(_SHOWN_WEIGHT, estimates.orbits[0][-1].weight)
+    footer = f"Weights up to {shown}{nodes} are shown; to_frame() has all {total:,} values."
     return [invariants, by_node], footer
 
 

@@ -115,3 +115,7 @@ def test_low_weights_on_a_huge_graph_take_memory_linear_in_the_nodes():
 def test_plain_sums_too_large_for_a_float_are_refused_clearly():
     with pytest.raises(ValueError, match="only its normalised value"):
         family_norms(qg.Graph(nx.path_graph(1100)), family_layout(1100, None))
+
+
+def test_the_table_says_which_weights_it_shows():
+    assert "Weights up to 1 are shown" in str(qg.estimate(BITS, nx.path_graph(4), max_weight=1))
