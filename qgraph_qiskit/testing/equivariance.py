@@ -23,8 +23,8 @@ def assert_equivariant(
     """Check Eq. 2: relabelling the graph must relabel the output, and do nothing else.
 
     Args:
-        model: A function of one graph. It gets an array if `graph` is one, and otherwise a
-            `Graph` whose nodes are numbered from 0.
+        model: A `Model`, or any function of one graph. It gets an array if `graph` is one, and
+            otherwise a `Graph` whose nodes are numbered from 0.
         graph: By default a random directed weighted graph of 5 nodes with loops. Regular and
             undirected graphs hide bugs.
         order: How many leading axes of the output run over nodes; later axes are channels.
@@ -50,7 +50,10 @@ def assert_equivariant(
 
     def output(perm: list[int]) -> np.ndarray:
         moved = Graph(source.permuted(perm), nodes=range(n))
-        result = np.asarray(model(moved.adjacency if isinstance(graph, np.ndarray) else moved))
+        given = model(moved.adjacency if isinstance(graph, np.ndarray) else moved)
+        # A `Model` gives node and edge outputs as a list with an array for each graph.
+        batch = isinstance(given, list) and len(given) == 1 and isinstance(given[0], np.ndarray)
+        result = np.asarray(given)[0] if batch else np.asarray(given)
         if not result.size or not np.isfinite(result).all():
             raise AssertionError(f"The model's output is empty, NaN or infinite at {perm=}.")
         return result.astype(complex)
@@ -66,7 +69,7 @@ def assert_equivariant(
         if gap > atol:
             raise AssertionError(
                 f"The model is not equivariant: its output of order {order} is off by {gap:.3g} "
-                f"at {perm=}."
+                f"at {perm=}. If not just so many leading axes run over nodes, set order."
             )
 
 

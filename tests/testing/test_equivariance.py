@@ -3,6 +3,7 @@ import numpy as np
 import oracles
 import pytest
 
+import qgraph_qiskit as qg
 from qgraph_qiskit.testing import assert_equivariant
 
 X = np.random.default_rng(7).normal(size=(4, 4))
@@ -37,3 +38,11 @@ def test_order_tells_channels_from_nodes():
     assert_equivariant(moments, X, order=0)
     with pytest.raises(AssertionError, match="order 1"):
         assert_equivariant(moments, X)
+
+
+@pytest.mark.parametrize("observable", ["Z^2", "Z[i] Z -> i", "Z[i] Z[j] -> i,j"])
+def test_a_model_can_be_checked_as_it_is(observable):
+    model = qg.Model(qg.qaoa(1), [observable] * 4)
+    assert_equivariant(model, X)
+    with pytest.raises(AssertionError, match="not equivariant"):
+        assert_equivariant(lambda x: model(np.triu(x)), X)
