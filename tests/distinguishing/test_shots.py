@@ -107,3 +107,16 @@ def test_refusals():
     shots = qg.sample(qg.qaoa(1), [GRAPH, TWIN], [[0.1, 0.2], [0.1, 0.3]], backend="native")
     with pytest.raises(ValueError, match="equal angles"):
         compare_shots(*shots)
+
+
+def test_different_encodings_do_not_pass_for_different_graphs():
+    encodings = qg.qaoa(1), qg.Encoding(["x[i,j] Z[i] Z[j]", "Y"])
+    shots = [qg.sample(encoding, [GRAPH], backend="native")[0] for encoding in encodings]
+    with pytest.raises(ValueError, match="equal encodings"):
+        compare_shots(*shots)
+
+
+@pytest.mark.parametrize("function", [compare, shots_needed])
+def test_no_max_weight_does_not_mean_weight_one(function):
+    with pytest.raises(ValueError, match="max_weight must be a number"):
+        function(GRAPH, TWIN, max_weight=None)

@@ -185,6 +185,7 @@ def _check_alike(blocks: Sequence[Shots]) -> None:
     for what, values in {
         "numbers of shots": {block.num_shots for block in blocks},
         "angles": {tuple(block.params.tolist()) for block in blocks if block.params is not None},
+        "encodings": {block.metadata.get("encoding") for block in blocks} - {None},
         "backends": {block.metadata.get("backend") for block in blocks} - {None},
     }.items():
         if len(values) > 1:

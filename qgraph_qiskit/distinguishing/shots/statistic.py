@@ -25,6 +25,8 @@ class Outcome(NamedTuple):
 
 def invariants(max_weight: int) -> list[Orbit]:
     """Return M1 and M2, the same at every size, lowest weight first."""
+    if max_weight is None:
+        raise ValueError("max_weight must be a number for a test on shots, such as 6, got None.")
     orbits = basis("M1", 1, max_weight) + basis("M2", 1, max_weight)
     return sorted(orbits, key=lambda orbit: orbit.weight)
 
