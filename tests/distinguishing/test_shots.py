@@ -120,3 +120,10 @@ def test_different_encodings_do_not_pass_for_different_graphs():
 def test_no_max_weight_does_not_mean_weight_one(function):
     with pytest.raises(ValueError, match="max_weight must be a number"):
         function(GRAPH, TWIN, max_weight=None)
+
+
+@pytest.mark.parametrize("scale", [1e-3, 1, 1e6])
+def test_rounding_never_puts_a_price_on_isomorphic_graphs(scale):
+    graph = qg.Graph(scale * oracles.random_graph(12, 3).adjacency)
+    twin = graph.permuted(np.random.default_rng(0).permutation(12))
+    assert shots_needed(graph, twin).shots == math.inf

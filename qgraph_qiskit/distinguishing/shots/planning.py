@@ -8,13 +8,12 @@ from typing import Any
 import numpy as np
 from scipy import optimize
 
+from qgraph_qiskit.distinguishing.invariants import rounding_bound
 from qgraph_qiskit.distinguishing.shots import statistic
 from qgraph_qiskit.distinguishing.shots.comparison import BLOCKS, MAX_WEIGHT
 from qgraph_qiskit.distinguishing.shots.outcomes import Outcomes
 from qgraph_qiskit.encoding import Encoding, qaoa
 from qgraph_qiskit.graphs import as_graphs
-
-_ROUNDING = 1e-13
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,6 +144,7 @@ class _Planner:
         if not level < power < 1:
             raise ValueError(f"power must lie between the level {level} and 1, got {power}.")
         self.outcomes = [Outcomes(graph, max_weight) for graph in as_graphs(pair)]
+        self.programs = [encoding.program(item.graph) for item in self.outcomes]
         self.encoding, self.blocks, self.power, self.level = encoding, blocks, power, level
 
     def cost(self, angles: np.ndarray) -> ShotCost:
@@ -154,7 +154,7 @@ class _Planner:
         vectors = statistic.directions(np.vstack([a, b]), weights, self.blocks)
         dimension = max(vectors.shape[1], 1)
         shots, distance = math.inf, 0.0
-        if abs(p @ a - q @ b).max() > _ROUNDING:
+        if abs(p @ a - q @ b).max() > sum(rounding_bound(item, angles) for item in self.programs):
             # The pooled mean is 0 and its covariance 1, so the graphs' means are ± this.
             half = p @ vectors[: len(p)]
             explained = min(max(float(half @ half), 1e-300), 1 - 1e-12)
