@@ -127,3 +127,10 @@ def test_rounding_never_puts_a_price_on_isomorphic_graphs(scale):
     graph = qg.Graph(scale * oracles.random_graph(12, 3).adjacency)
     twin = graph.permuted(np.random.default_rng(0).permutation(12))
     assert shots_needed(graph, twin).shots == math.inf
+
+
+def test_too_many_distinct_outcomes_are_refused_before_their_table_is_made(monkeypatch):
+    monkeypatch.setattr("qgraph_qiskit.distinguishing.shots.outcomes.MAX_CLASSES", 30)
+    assert shots_needed(nx.path_graph(5), nx.cycle_graph(5)).shots < math.inf
+    with pytest.raises(ValueError, match="fewer distinct values"):
+        shots_needed(GRAPH, TWIN)

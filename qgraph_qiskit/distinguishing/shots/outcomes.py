@@ -14,6 +14,7 @@ from qgraph_qiskit.simulation import statevector_of
 from qgraph_qiskit.symmetry import Orbit
 
 MAX_NODES = 22
+MAX_CLASSES = 2**20
 
 # In any one shot these fix every value of M1 and M2.
 _SUFFICIENT = [Orbit(text) for text in ("Z", "x[i,i] Z[i]", "x[i,j] Z[i]", "x[i,j] Z[j]", ISING)]
@@ -40,6 +41,11 @@ class Outcomes:
             ranks = np.unique(column.round(13), return_inverse=True)[1]
             keys = self._classes * (ranks.max() + 1) + ranks
             _, members, self._classes = np.unique(keys, return_index=True, return_inverse=True)
+            if len(members) > MAX_CLASSES:
+                raise ValueError(
+                    f"Planning shots takes at most {MAX_CLASSES:,} outcomes that read differently, "
+                    f"and {graph.title} has more. Round its weights to fewer distinct values."
+                )
         self.values = self._read(members, invariants(max_weight))
 
     def probabilities(self, encoding: Encoding, params: np.ndarray) -> np.ndarray:

@@ -47,14 +47,16 @@ def directions(rows: np.ndarray, weights: np.ndarray, most: int) -> np.ndarray:
 
     Taking columns in order keeps the low weights, whose tails are light, when blocks are few.
     """
-    found = np.empty((len(rows), 0))
-    for column in (rows - weights @ rows).T:
+    found, count = np.empty((most, len(rows))), 0
+    for raw in rows.T:
+        column = raw - weights @ raw
         for _ in range(2):
-            column = column - found @ (weights * column @ found)
+            column -= found[:count] @ (weights * column) @ found[:count]
         size = math.sqrt(weights @ column**2)
-        if size > _ROUNDING and found.shape[1] < most:
-            found = np.column_stack([found, column / size])
-    return found
+        if size > _ROUNDING and count < most:
+            found[count] = column / size
+            count += 1
+    return found[:count].T
 
 
 def permutation_test(
