@@ -1,5 +1,6 @@
 """Figures on telling graphs apart."""
 
+import itertools
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -20,12 +21,12 @@ _FLOOR = 1e-17
 def plot_gaps(pairs: Mapping[str, Any], encoding: Encoding, params: Any = None) -> Figure:
     """Plot, for each named pair of equal size, the largest gap in M1 and M2 at each weight."""
     figure, axes = plt.subplots(figsize=(6, 3.5), layout="constrained")
-    for name, pair in pairs.items():
+    for (name, pair), marker in zip(pairs.items(), itertools.cycle("osx+^")):
         first, second = (exact(encoding, graph, params) for graph in as_graphs(pair))
         weights = [orbit.weight for family in first.orbits[:2] for orbit in family]
         gaps = np.zeros(first.graph.num_nodes + 1)
         np.maximum.at(gaps, weights, abs(np.hstack([first.m1 - second.m1, first.m2 - second.m2])))
-        axes.semilogy(np.maximum(gaps, _FLOOR), "o", label=name)
+        axes.semilogy(np.maximum(gaps, _FLOOR), marker, fillstyle="none", label=name)
     axes.xaxis.get_major_locator().set_params(integer=True)
     axes.set(xlabel="weight of the observable", ylabel=f"largest gap (0 is drawn at {_FLOOR:g})")
     axes.legend()
@@ -44,6 +45,6 @@ def plot_power(costs: "Mapping[str, ShotCost]", *, trials: int = 100, seed: int 
         found = np.array([cost.simulate(count, trials, seed=seed) for count in points])
         errors = 2 * np.sqrt(found * (1 - found) / trials)
         axes.errorbar(points, found, errors, fmt="o", color=line.get_color())
-    axes.set(xlabel="shots of each graph", ylabel="power (line: predicted, dots: simulated)")
+    axes.set(xlabel="shots of each graph", ylabel="power (dots: simulated)")
     figure.legend(loc="outside upper center", ncols=2)
     return figure

@@ -134,3 +134,8 @@ def test_too_many_distinct_outcomes_are_refused_before_their_table_is_made(monke
     assert shots_needed(nx.path_graph(5), nx.cycle_graph(5)).shots < math.inf
     with pytest.raises(ValueError, match="fewer distinct values"):
         shots_needed(GRAPH, TWIN)
+
+
+def test_a_constant_that_differs_is_reported_readably():
+    result = compare(nx.path_graph(3), nx.empty_graph(3), backend="native", seed=0)
+    assert "'x[i,j]' (over 1,000 standard errors)" in str(result)

@@ -41,10 +41,9 @@ class Comparison:
         evidence = f"p = {self.p_value:.2g}, level {self.level:g}"
         if not self.different:
             return f"Not separated ({evidence}). The graphs may still differ."
-        return (
-            f"The graphs differ ({evidence}), most in '{self.observable}' "
-            f"({abs(self.score):.1f} standard errors)."
-        )
+        size = abs(self.score)
+        errors = f"{size:.1f}" if size < 1000 else "over 1,000"
+        return f"The graphs differ ({evidence}), most in '{self.observable}' ({errors} standard errors)."
 
 
 def compare(
