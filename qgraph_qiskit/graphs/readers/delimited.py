@@ -82,6 +82,9 @@ def _small_is_matrix(values: np.ndarray, names: Sequence[Hashable] | None) -> bo
     counted = names is not None and isinstance(names[0], int)
     if hollow and symmetric and not (counted and len(values) == 2):
         return True
+    # As an edge list, either would spell out an edge of weight zero.
+    if len(values) == 3 and (hollow or (np.isin(values, (0, 1)).all() and not rest.all())):
+        return True
     simple = (ends[:, 0] != ends[:, 1]).all() and len(np.unique(ends, axis=0)) == len(ends)
     plain = simple and rest.all() and not hollow and not (symmetric and len(values) > 2)
     # In a matrix, the first two columns are numbers of the same kind as the others.
