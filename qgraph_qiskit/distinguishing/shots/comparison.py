@@ -43,7 +43,8 @@ class Comparison:
             return f"Not separated ({evidence}). The graphs may still differ."
         size = abs(self.score)
         errors = f"{size:.1f}" if size < 1000 else "over 1,000"
-        return f"The graphs differ ({evidence}), most in '{self.observable}' ({errors} standard errors)."
+        where = f"most in '{self.observable}' ({errors} standard errors)"
+        return f"The graphs differ ({evidence}), {where}."
 
 
 def compare(
