@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 from qgraph_qiskit.encoding import Encoding
 from qgraph_qiskit.graphs import as_graphs
@@ -27,7 +28,7 @@ def plot_gaps(pairs: Mapping[str, Any], encoding: Encoding, params: Any = None) 
         gaps = np.zeros(first.graph.num_nodes + 1)
         np.maximum.at(gaps, weights, abs(np.hstack([first.m1 - second.m1, first.m2 - second.m2])))
         axes.semilogy(np.maximum(gaps, _FLOOR), marker, fillstyle="none", label=name)
-    axes.xaxis.get_major_locator().set_params(integer=True)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
     axes.set(xlabel="weight of the observable", ylabel=f"largest gap (0 is drawn at {_FLOOR:g})")
     axes.legend()
     return figure

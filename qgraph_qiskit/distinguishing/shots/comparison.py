@@ -164,7 +164,8 @@ def _cut(shots: Shots, size: int) -> list[Shots]:
     """Split independent shots into equal blocks, leaving out a shorter rest."""
     # Shots made from counts are sorted, so neighbours are independent only once shuffled.
     order = np.random.default_rng(0).permutation(shots.num_shots)
-    array, details = shots.to_bit_array(), {"graph": shots.graph, "params": shots.params}
+    array = shots.to_bit_array()
+    details: dict[str, Any] = {"graph": shots.graph, "params": shots.params}
     return [
         Shots(type(array)(array.array[rows], array.num_bits), metadata=shots.metadata, **details)
         for rows in order[: len(order) // size * size].reshape(-1, size)
@@ -182,11 +183,12 @@ def _noiseless(shots: Shots) -> Shots:
 
 def _check_alike(blocks: Sequence[Shots]) -> None:
     """Anything but the graph that differs between blocks would pass for a difference of graphs."""
-    for what, values in {
+    found: dict[str, set[Any]] = {
         "numbers of shots": {block.num_shots for block in blocks},
         "angles": {tuple(block.params.tolist()) for block in blocks if block.params is not None},
         "encodings": {block.metadata.get("encoding") for block in blocks} - {None},
         "backends": {block.metadata.get("backend") for block in blocks} - {None},
-    }.items():
+    }
+    for what, values in found.items():
         if len(values) > 1:
             raise ValueError(f"The blocks must have equal {what}, got {list(values)[:3]}.")
