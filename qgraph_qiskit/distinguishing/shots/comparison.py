@@ -110,8 +110,8 @@ def sample_blocks(
     # The test reads raw bits: under relabelling, readout errors bias both graphs alike.
     options = {"mitigate_readout": False, **options, "backend": backend, "seed": seed}
     if isinstance(backend, str) and backend in ("aer", "native"):
-        a, b = sample(encoding, pair, angles, size * blocks, **options)
-        return _cut(a, size), _cut(b, size)
+        whole = sample(encoding, pair, angles, size * blocks, **options)
+        return _cut(whole[0], size), _cut(whole[1], size)
     rng = np.random.default_rng([seed or 0, *(int(graph.digest[:16], 16) for graph in pair)])
     sides = rng.permutation(np.repeat([0, 1], blocks))
     graphs = [_relabelled(pair[side], rng) for side in sides]
