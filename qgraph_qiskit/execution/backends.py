@@ -86,13 +86,9 @@ def _named(name: str, settings: Settings, estimating: bool) -> Runner:
         traits = Traits(name="native", gates=None, checkpoints=True)
         return LocalRunner(traits, OneByOne(ExactEngine()))
     if name == "aer":
-        from qiskit_aer import AerSimulator
+        from qgraph_qiskit.execution.simulators import IdealEngine
 
-        from qgraph_qiskit.execution.simulators import AerEngine
-
-        return LocalRunner(
-            Traits(name="aer", checkpoints=True), OneByOne(AerEngine(AerSimulator()))
-        )
+        return LocalRunner(Traits(name="aer", checkpoints=True), IdealEngine())
     if (device := _device_named(name)) is None:
         raise ValueError(f"{_KINDS}, got {name!r}.")
     return resolve(device, settings, estimating=estimating)

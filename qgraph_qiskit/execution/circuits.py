@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any
 
@@ -10,9 +11,16 @@ from qiskit.quantum_info import SparsePauliOp
 from qiskit.transpiler import PassManager, Target, TranspilerError
 
 from qgraph_qiskit import parallel
+from qgraph_qiskit.encoding import Rotation
 from qgraph_qiskit.execution.runner import STANDARD_GATES, Prepared, Traits
 from qgraph_qiskit.execution.tasks import REGISTER, CircuitTask, GraphTask, Task
-from qgraph_qiskit.hardware import check_isa, circuit_cost, compile_graph, measured_qubits
+from qgraph_qiskit.hardware import (
+    check_isa,
+    check_size,
+    circuit_cost,
+    compile_graph,
+    measured_qubits,
+)
 from qgraph_qiskit.hardware.cost import located
 from qgraph_qiskit.hardware.device import as_device
 from qgraph_qiskit.hardware.isa import in_range
@@ -32,16 +40,12 @@ def prepare(
         yield from ((task, [_unrouted(task, traits)]) for task in tasks)
         return
     target = _usable_target(traits.device.target, traits.options.get("twirling", {}))
-    working = len(as_device(target).qubits)
     groups: dict[object, list[Task]] = defaultdict(list)
     for task in tasks:
-        width = task.num_bits if isinstance(task, GraphTask) else task.circuit.num_qubits
-        most = working if isinstance(task, GraphTask) else target.num_qubits
-        if width > most:
-            raise ValueError(
-                f"{task.title} is too large for {traits.name}, which has {most} usable qubits. "
-                "Choose a larger device, or leave it out."
-            )
+        try:
+            _check_width(task, target)
+        except ValueError as error:
+            raise ValueError(f"{task.title} is too large for {traits.name}. {error}") from None
         if isinstance(task, GraphTask) and not task.observables:
             groups[task.encoding.digest, task.graph.digest].append(task)
         else:
@@ -87,6 +91,13 @@ def control_instructions(prepared: Prepared) -> int:
     return max(load.values()) * prepared.bases
 
 
+def _check_width(task: Task, target: Target) -> None:
+    if isinstance(task, GraphTask):
+        check_size(task.graph, target)
+    elif task.circuit.num_qubits > target.num_qubits:
+        raise ValueError(f"It has {target.num_qubits} qubits.")
+
+
 def _usable_target(target: Target, twirling: dict[str, Any]) -> Target:
     """Leave rzz out under gate twirling, which the client can do only in part, and not always."""
     if "rzz" not in target or not twirling.get("enable_gates") or "group" in twirling:
@@ -107,9 +118,36 @@ def _unrouted(task: Task, traits: Traits) -> Prepared:
     if traits.gates is None:
         return outline(task)
     try:
-        return _prepared(task, _translation(tuple(traits.gates)).run(task.logical_circuit()), None)
+        circuit = _spelled_out(task, traits.gates) if isinstance(task, GraphTask) else None
+        if circuit is None:
+            circuit = _translation(tuple(traits.gates)).run(task.logical_circuit())
+        elif not task.observables:
+            return replace(outline(task), circuit=circuit)
+        return _prepared(task, circuit, None)
     except (ValueError, TranspilerError) as error:
         raise ValueError(f"Cannot build the circuit of {task.title}. {error}") from error
+
+
+def _spelled_out(task: GraphTask, gates: Sequence[str]) -> QuantumCircuit | None:
+    """Return the measured circuit if each term is one of these gates, and otherwise None.
+
+    Qiskit's synthesis of a small graph's evolutions takes longer than simulating them.
+    """
+    program = task.encoding.program(task.graph)
+    circuit = program.initial_state.circuit(program.num_qubits)
+    if not circuit.count_ops().keys() <= set(gates):
+        return None
+    for layer in program.operations:
+        if not isinstance(layer, Rotation) or not isinstance(layer.axis, str):
+            return None
+        for strings in layer.terms:
+            if (name := "r" + layer.axis.lower() * len(strings.letters)) not in gates:
+                return None
+            angles = 2 * layer.angle.value(task.params) * strings.coefficients
+            for angle, qubits in zip(angles.tolist(), strings.qubits.tolist(), strict=True):
+                getattr(circuit, name)(angle, *qubits)
+    circuit.measure_all()
+    return circuit
 
 
 def _route(chunk: list[list[Task]], target: Target, placements: int) -> list[list[QuantumCircuit]]:

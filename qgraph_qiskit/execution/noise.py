@@ -19,7 +19,12 @@ from qgraph_qiskit.hardware.cost import located
 
 def active_part(prepared: Prepared) -> tuple[int, ...]:
     """Return the qubits that can affect a result: those read, or coupled to another."""
-    steps = [] if prepared.circuit is None else located(prepared.circuit)
+    circuit = prepared.circuit
+    steps = (
+        []
+        if circuit is None or circuit.num_qubits == len(set(prepared.qubits))
+        else located(circuit)
+    )
     coupled = {q for _, qubits in steps if len(qubits) > 1 for q in qubits}
     return tuple(sorted({*coupled, *prepared.qubits}))
 

@@ -1,22 +1,29 @@
 """Aer: as the user set it up, or with the noise of a fake device's active qubits."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import psutil
 from qiskit.providers import BackendV2
 from qiskit_aer import AerSimulator
 from qiskit_aer.primitives import EstimatorV2, SamplerV2
 
+from qgraph_qiskit.execution.local import Collect
 from qgraph_qiskit.execution.noise import DeviceNoise, active_part, compacted
 from qgraph_qiskit.execution.primitives import read_outputs, run_primitive, runtime_primitive
 from qgraph_qiskit.execution.records import Output
-from qgraph_qiskit.execution.runner import Prepared
+from qgraph_qiskit.execution.runner import Job, Prepared
+from qgraph_qiskit.execution.tasks import GraphTask
 
 # Above this many qubits, noisy simulation is refused once it would take about ten minutes.
 NOISY_QUBITS = 15
 _NOISY_WORK = 2**28
+
+_SMALL_QUBITS = 16
+_BATCH = 64
 
 
 @dataclass(frozen=True)
@@ -41,6 +48,47 @@ class AerEngine:
         else:
             primitive = SamplerV2.from_backend(self.simulator, seed=seed)
         return read_outputs(run_primitive(primitive, [circuit], shots).result(), 1)[0]
+
+
+class IdealEngine:
+    """The backend "aer": Aer without noise, driven as fast as it goes.
+
+    On a small graph, Aer's sampler spends most of its time turning shots into text and back.
+    There Aer gives the probabilities of many circuits in one call, and NumPy draws the shots.
+    """
+
+    def __init__(self) -> None:
+        self._sampler = AerEngine(AerSimulator())
+
+    def check(self, circuit: Prepared, shots: int) -> None:
+        self._sampler.check(circuit, shots)
+
+    def start(self, job: Job, advance: Callable[[int], None]) -> Collect:
+        outputs = []
+        for first in range(0, len(job.circuits), _BATCH):
+            batch = job.circuits[first : first + _BATCH]
+            known = self._probabilities([circuit for circuit in batch if _is_small(circuit)])
+            for circuit, seed in zip(batch, job.seeds[first:], strict=False):
+                if circuit in known:
+                    outputs.append(_draw(known[circuit], job.shots, seed))
+                else:
+                    outputs.append(self._sampler.simulate(circuit, job.shots, seed))
+                advance(job.shots if circuit.task else 0)
+        return lambda: outputs
+
+    def _probabilities(self, batch: list[Prepared]) -> dict[Prepared, np.ndarray]:
+        circuits = []
+        for item in batch:
+            circuit = item.circuit.copy()  # type: ignore[union-attr]
+            # A graph's circuit ends with a barrier and a measurement of each qubit.
+            del circuit.data[-circuit.num_qubits - 1 :]
+            circuit.save_probabilities()
+            circuits.append(circuit)
+        if not circuits:
+            return {}
+        options = {"shots": 1, "method": "statevector", "max_parallel_experiments": 0}
+        result = self._sampler.simulator.run(circuits, **options).result()
+        return {item: result.data(k)["probabilities"] for k, item in enumerate(batch)}
 
 
 class NoisyEngine:
@@ -96,6 +144,20 @@ def check_memory(simulator: AerSimulator, circuit: Prepared) -> None:
             f"It needs {width} qubits, and Aer can hold {most} in {memory / 2**30:.0f} GB of "
             'memory. For a tree-like graph, pass AerSimulator(method="matrix_product_state").'
         )
+
+
+def _is_small(circuit: Prepared) -> bool:
+    sampled = isinstance(circuit.task, GraphTask) and not circuit.observables
+    return sampled and len(circuit.qubits) <= _SMALL_QUBITS
+
+
+def _draw(probabilities: np.ndarray, shots: int, seed: int) -> Output:
+    rng = np.random.default_rng(seed)
+    total = np.cumsum(probabilities)
+    # Sorted keys are found several times faster.
+    outcomes = rng.permutation(total.searchsorted(np.sort(rng.random(shots)) * total[-1], "right"))
+    num_bytes = ((len(total) - 1).bit_length() + 7) // 8
+    return Output(outcomes.astype(">u4").view(np.uint8).reshape(shots, 4)[:, -num_bytes:].copy())
 
 
 def _density_matrix_qubits() -> int:

@@ -172,6 +172,33 @@ def test_a_matrix_product_state_takes_a_hundred_nodes():
     )
 
 
+@pytest.mark.parametrize(
+    "enc",
+    [
+        qg.Encoding(["x[i,j] Z[i] Z[j]", "Y", "x[i,i] Z[i]", "x[i,j] Z[i] Z[j]", "X"], "+"),
+        qg.Encoding(
+            ["x[i,j] Z[i] Z[j]", "x[i,j] X[i] X[j]", "Y", "Z^3", "X"], qg.encoding.dicke(1)
+        ),
+    ],
+)
+def test_aer_draws_the_whole_distribution_in_random_order(enc):
+    graph, angles = oracles.random_graph(4, seed=2), [0.3, 0.4, 0.7, -0.2, 0.5]
+    (shots,) = qg.sample(enc, graph, angles, 200_000, seed=1)
+    exact = np.abs(np.asarray(oracles.state(enc, graph, angles))) ** 2
+    for half in np.split(shots.bits @ (1 << np.arange(4)), 2):
+        assert np.bincount(half, minlength=16) / len(half) == pytest.approx(exact, abs=0.006)
+
+
+def test_aer_keeps_the_bit_order_at_every_width_whatever_shares_the_call():
+    enc = qg.Encoding([qg.Evolution({"bit[i] X[i]": 1}, angle=np.pi / 2)], initial_state="0")
+    rows = [np.random.default_rng(n).integers(2, size=n) for n in (1, 8, 17, 9, 16)]
+    graphs = [qg.Graph(nx.empty_graph(len(row)), features={"bit": row}) for row in rows]
+    for shots, row in zip(qg.sample(enc, graphs, shots=3), rows, strict=True):
+        assert (shots.bits == row).all()
+    alone, among = (qg.sample(ENC, some, seed=1)[-1].bits for some in (GRAPHS[2], GRAPHS))
+    assert np.array_equal(alone, among)
+
+
 def test_no_graphs_give_no_shots():
     assert qg.sample(ENC, []) == []
 
