@@ -129,7 +129,7 @@ class Feature:
     def from_array(cls, array: Any, num_nodes: int, *, what: str) -> Self:
         """Make a feature from a dense array of shape (n,) * order, or a SciPy sparse matrix.
 
-        An array of text is categorical; its empty strings belong to no category.
+        An array of text is categorical; its empty or missing entries have no category.
         """
         sparse = hasattr(array, "tocoo")
         array = array.tocoo() if sparse else np.asarray(array)
@@ -140,8 +140,10 @@ class Feature:
             )
         if sparse:
             return cls.from_entries(np.column_stack(array.coords), array.data, what=what)
-        if array.dtype.kind == "O":
-            array = np.array(array.tolist())
+        if array.dtype.kind == "O" and any(isinstance(item, str) for item in array.flat):
+            import pandas as pd
+
+            array = np.where(pd.isna(array), "", array).astype(str)
         if array.dtype.kind == "U":
             return cls.categorical(np.argwhere(array != ""), array[array != ""])
         array = real_array(array, what)

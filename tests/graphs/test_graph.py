@@ -190,3 +190,10 @@ def test_a_graph_of_a_data_set_may_have_no_hyperedge():
         graph.with_hyperedges("t", [])
     with pytest.raises(ValueError, match="same number"):
         graph.with_hyperedges("t", [(0, 1)], size=3)
+
+
+@pytest.mark.parametrize("missing", [None, np.nan, pd.NA, ""])
+def test_missing_text_is_no_category(missing):
+    column = pd.Series(["C", missing, "O"], dtype=object)
+    graph = qg.Graph(np.zeros((3, 3)), features={"element": column})
+    assert list(graph.channels) == ["element=C", "element=O"]
