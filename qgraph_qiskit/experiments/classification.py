@@ -17,14 +17,20 @@ from qgraph_qiskit.export import Report, format_table
 from qgraph_qiskit.graphs import Graph
 from qgraph_qiskit.learning import QuantumGraphClassifier, QuantumGraphFeatures
 from qgraph_qiskit.learning.baselines import weisfeiler_lehman
-from qgraph_qiskit.learning.validation import feature_kernels, half_width, select_and_predict
+from qgraph_qiskit.learning.validation import (
+    feature_kernels,
+    half_width,
+    node_kernels,
+    select_and_predict,
+)
+from qgraph_qiskit.model import Model
 from qgraph_qiskit.symmetry import Orbit
 
 # Takes the training rows, their classes and the test rows, and predicts the classes of those.
 Method = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 
 REFERENCE = "WL kernel"
-QUANTUM = "quantum features, SVM"
+NODE_OBSERVABLES = ("Z[i] -> i", "x[i,j] Z[j] -> i", "x[i,j] Z[i] Z[j] -> i")
 
 
 class Config(Experiment):
@@ -94,7 +100,9 @@ def _methods(config: Config, graphs: list[Graph]) -> dict[str, Method]:
     def fitted(estimator: Any) -> Method:
         return lambda train, known, test: estimator.fit(items[train], known).predict(items[test])
 
-    items, views = np.array(graphs, dtype=object), _views(config, graphs)
+    seeds = np.random.default_rng(config.seed).integers(2**31, size=config.angle_sets)
+    items, views = np.array(graphs, dtype=object), _views(graphs, seeds)
+    by_nodes = node_kernels(_node_tables(graphs, seeds))
     plain, labelled = (
         weisfeiler_lehman(graphs, config.rounds, edge_labels=e) for e in (False, True)
     )
@@ -104,14 +112,14 @@ def _methods(config: Config, graphs: list[Graph]) -> dict[str, Method]:
         "WL kernel with edge labels": svm(lambda _: labelled),
         "label counts, SVM": on_columns(lambda orbit: not orbit.weight),
         "one observable, SVM": on_columns(lambda orbit: orbit == Orbit(ISING)),
-        QUANTUM: on_columns(lambda _: True),
+        "quantum features, SVM": on_columns(lambda _: True),
+        "quantum node features, SVM": svm(lambda _: by_nodes),
         "QuantumGraphClassifier": fitted(QuantumGraphClassifier(max_iter=config.max_iter)),
     }
 
 
-def _views(config: Config, graphs: list[Graph]) -> list[pd.DataFrame]:
+def _views(graphs: list[Graph], seeds: np.ndarray) -> list[pd.DataFrame]:
     """Return the sums and the means of the default orbits. No class label is read."""
-    seeds = np.random.default_rng(config.seed).integers(2**31, size=config.angle_sets)
 
     def table(normalize: bool) -> pd.DataFrame:
         steps = [QuantumGraphFeatures(random_state=seed, normalize=normalize) for seed in seeds]
@@ -121,6 +129,13 @@ def _views(config: Config, graphs: list[Graph]) -> list[pd.DataFrame]:
     sums = table(normalize=False)
     # The square root, as for counts, keeps the few large graphs from setting every scale.
     return [np.sign(sums) * np.sqrt(sums.abs()), table(normalize=True)]
+
+
+def _node_tables(graphs: list[Graph], seeds: np.ndarray) -> list[np.ndarray]:
+    """Return each graph's node outputs, from the same circuits as `_views`."""
+    steps = [QuantumGraphFeatures(random_state=seed).fit(graphs) for seed in seeds]
+    outputs = [Model(step.encoding_, NODE_OBSERVABLES)(graphs, step.params_) for step in steps]
+    return [np.hstack(parts) for parts in zip(*outputs, strict=True)]
 
 
 def _summary(folds: pd.DataFrame, num_folds: int) -> pd.DataFrame:

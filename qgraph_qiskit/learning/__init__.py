@@ -5,8 +5,8 @@ from typing import Any
 
 from qgraph_qiskit.learning.curricula import fit_curriculum
 from qgraph_qiskit.learning.defaults import default_encoding, default_observables
+from qgraph_qiskit.learning.loading import load
 from qgraph_qiskit.learning.predictors import QuantumGraphClassifier, QuantumGraphRegressor
-from qgraph_qiskit.learning.storage import load
 from qgraph_qiskit.learning.training import TrainingPlan
 from qgraph_qiskit.learning.transformer import QuantumGraphFeatures
 

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, clone
@@ -19,12 +19,15 @@ from qgraph_qiskit.learning.defaults import (
     live_observables,
 )
 from qgraph_qiskit.learning.features import features
+from qgraph_qiskit.learning.storage import save
 from qgraph_qiskit.measurement import Shots
 from qgraph_qiskit.model import Model
 
 
 class GraphEstimator(BaseEstimator):
     """An estimator whose `X` is a list of graphs, or of their stored `Shots`."""
+
+    kind: ClassVar[str]
 
     encoding: Encoding | None
     observables: Any
@@ -63,8 +66,6 @@ class GraphEstimator(BaseEstimator):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted estimator as JSON for `load`, without its backend or checkpoint."""
-        from qgraph_qiskit.learning.storage import save
-
         save(self, path)
 
     def __sklearn_clone__(self) -> Self:

@@ -45,9 +45,13 @@ def weisfeiler_lehman(graphs: Any, rounds: int = 5, *, edge_labels: bool = False
         for source, target, label in arcs:
             around[source].append((codes[target], label))
         colours = [(code, *sorted(seen)) for code, seen in zip(codes, around, strict=True)]
-    sums = np.cumsum(grams, axis=0)
-    lengths = np.sqrt(np.einsum("rii->ri", sums))
-    return sums / lengths[:, :, None] / lengths[:, None, :]
+    return normalized(np.cumsum(grams, axis=0))
+
+
+def normalized(grams: np.ndarray) -> np.ndarray:
+    """Scale each of a stack of kernels to a diagonal of ones."""
+    lengths = np.sqrt(np.einsum("rii->ri", grams))
+    return grams / lengths[:, :, None] / lengths[:, None, :]
 
 
 def _labels(graph: Graph, names: list[str]) -> dict[tuple[int, ...], tuple[str, ...]]:

@@ -231,6 +231,7 @@ class QuantumGraphClassifier(ClassifierMixin, GraphPredictor):
         ['cycle']
     """
 
+    kind = "classifier"
     losses = ("logistic", "squared_hinge")
 
     def decision_function(self, X: Any) -> np.ndarray:
@@ -277,6 +278,7 @@ class QuantumGraphRegressor(RegressorMixin, GraphPredictor):
         True
     """
 
+    kind = "regressor"
     losses = ("squared_error",)
 
     def predict(self, X: Any) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -11,25 +12,17 @@ from sklearn.utils.validation import check_is_fitted
 from qgraph_qiskit.encoding import Encoding
 from qgraph_qiskit.files import atomic_write, check_format, format_header
 from qgraph_qiskit.graphs.features import real_array
-from qgraph_qiskit.learning.base import GraphEstimator
-from qgraph_qiskit.learning.predictors import QuantumGraphClassifier, QuantumGraphRegressor
-from qgraph_qiskit.learning.transformer import QuantumGraphFeatures
 from qgraph_qiskit.model.readout import Readout
 
 FORMAT_VERSION = 1
 
-_KINDS = {
-    "features": QuantumGraphFeatures,
-    "classifier": QuantumGraphClassifier,
-    "regressor": QuantumGraphRegressor,
-}
 # A backend may hold credentials, and a file from elsewhere must not decide where jobs go.
 _NOT_STORED = ("backend", "shots", "backend_options", "checkpoint")
 _FITTED = ("observables_", "normalize_", "params_")
 _HEAD = ("coef_", "intercept_", "loss_curve_", "n_iter_")
 
 
-def save(estimator: GraphEstimator, path: str | os.PathLike[str]) -> None:
+def save(estimator: Any, path: str | os.PathLike[str]) -> None:
     """Write a fitted estimator whole, or not at all."""
     check_is_fitted(estimator)
     settings = {k: v for k, v in estimator.get_params(deep=False).items() if k not in _NOT_STORED}
@@ -42,7 +35,7 @@ def save(estimator: GraphEstimator, path: str | os.PathLike[str]) -> None:
     fitted = {k: v for k, v in vars(estimator).items() if k in (*_FITTED, *_HEAD, "classes_")}
     data = {
         **format_header("estimator", FORMAT_VERSION),
-        "kind": next(name for name, kind in _KINDS.items() if isinstance(estimator, kind)),
+        "kind": estimator.kind,
         "settings": settings,
         "fitted": {"encoding_": estimator.encoding_.to_dict(), **fitted},
     }
@@ -51,21 +44,21 @@ def save(estimator: GraphEstimator, path: str | os.PathLike[str]) -> None:
         file.write(text.encode() + b"\n")
 
 
-def load(path: str | os.PathLike[str]) -> Any:
-    """Return the estimator that its `save` wrote. It is exact until it is given a backend."""
+def restore(path: str | os.PathLike[str], classes: Iterable[Any]) -> Any:
+    """Return a saved estimator, as that one of `classes` whose `kind` the file names."""
     try:
         data = json.loads(Path(path).expanduser().read_bytes())
         check_format(data, "estimator", FORMAT_VERSION)
-        return _rebuilt(data)
+        return _rebuilt(data, {item.kind: item for item in classes}[data["kind"]])
     except (KeyError, TypeError, json.JSONDecodeError, UnicodeDecodeError) as error:
         raise ValueError(f"{path} is not a whole saved estimator: {error!r}.") from None
 
 
-def _rebuilt(data: dict[str, Any]) -> Any:
+def _rebuilt(data: dict[str, Any], make: Any) -> Any:
     settings = {k: v for k, v in data["settings"].items() if k not in _NOT_STORED}
     if settings["encoding"] is not None:
         settings["encoding"] = Encoding.from_dict(settings["encoding"])
-    estimator, fitted = _KINDS[data["kind"]](**settings), data["fitted"]
+    estimator, fitted = make(**settings), data["fitted"]
     estimator.encoding_ = Encoding.from_dict(fitted["encoding_"])
     for name in _FITTED + _HEAD * (data["kind"] != "features"):
         is_array = name in ("params_", "coef_", "intercept_")

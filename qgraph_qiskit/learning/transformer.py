@@ -44,6 +44,8 @@ class QuantumGraphFeatures(TransformerMixin, GraphEstimator):
         ['Z^2', 'x[i,j] Z[i] Z[j]']
     """
 
+    kind = "features"
+
     def __init__(
         self,
         encoding: Encoding | None = None,

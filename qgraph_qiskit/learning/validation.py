@@ -4,13 +4,16 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 from scipy import stats
-from scipy.spatial.distance import pdist, squareform
+from scipy.spatial.distance import cdist, pdist, squareform
 from sklearn import config_context
 from sklearn.model_selection import StratifiedKFold
 from sklearn.svm import SVC
 
+from qgraph_qiskit.learning.baselines import normalized
+
 PENALTIES = (0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0)
 _WIDTHS = (0.25, 1.0)
+_NODE_TOLERANCES = (0.01, 0.03, 0.1)
 
 
 def feature_kernels(table: np.ndarray, train: np.ndarray) -> Iterator[np.ndarray]:
@@ -23,6 +26,22 @@ def feature_kernels(table: np.ndarray, train: np.ndarray) -> Iterator[np.ndarray
         squares = squareform(pdist(scaled, "sqeuclidean"))
         for width in _WIDTHS:
             yield np.exp(-width * squares / squares[np.ix_(train, train)].mean())
+
+
+def node_kernels(tables: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """Return kernels that count the pairs of similar nodes of two graphs, plain and normalised.
+
+    Args:
+        tables: Each graph's normalised node outputs, of shape (n, outputs). Nodes are similar by a
+            Gaussian of their root-mean-square difference, at each of three widths.
+    """
+    nodes, starts = np.vstack(tables), np.cumsum([0, *map(len, tables[:-1])])
+    grams = np.empty((len(_NODE_TOLERANCES), len(tables), len(tables)))
+    for row, table in enumerate(tables):
+        squares = cdist(table, nodes, "sqeuclidean") / nodes.shape[1]
+        for gram, tolerance in zip(grams, _NODE_TOLERANCES, strict=True):
+            gram[row] = np.add.reduceat(np.exp(-squares / (2 * tolerance**2)).sum(axis=0), starts)
+    return [*normalized(grams), *grams]
 
 
 def select_and_predict(

@@ -4,7 +4,12 @@ import pytest
 from numpy.testing import assert_allclose
 
 from qgraph_qiskit.learning.baselines import weisfeiler_lehman
-from qgraph_qiskit.learning.validation import feature_kernels, half_width, select_and_predict
+from qgraph_qiskit.learning.validation import (
+    feature_kernels,
+    half_width,
+    node_kernels,
+    select_and_predict,
+)
 
 
 @pytest.mark.parametrize("edge_labels", [False, True])
@@ -42,3 +47,9 @@ def test_test_rows_do_not_shape_the_kernels():
 
 def test_repeats_do_not_shrink_an_interval_to_nothing():
     assert half_width(np.tile([-1, 1], 50_000), folds=10) == pytest.approx(1.96 / 3, rel=1e-3)
+
+
+def test_node_kernels_count_matching_nodes():
+    kernels = node_kernels([np.array([[1.0], [1.0], [-1.0]]), np.array([[1.0]])])
+    assert_allclose(kernels[-1], [[5, 2], [2, 1]])
+    assert kernels[0][0, 1] == pytest.approx(2 / 5**0.5)
