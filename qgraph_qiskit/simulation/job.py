@@ -42,17 +42,11 @@ class Job:
         graph = self.program.graph
         norms = None if normalize else [orbit.norm(graph) for orbit in self.live]
         found, pull = self._run(params)
-        values: list[Any] = [None] * len(self.orbits)
-        for position, value in zip(self.positions, _scaled(found, norms), strict=True):
-            values[position] = value
-        for position, orbit in enumerate(self.orbits):
-            if values[position] is None:
-                shape = orbit.order and output_shape(orbit.order, graph.num_nodes)
-                values[position] = np.zeros(shape) if shape else _ZERO
+        values = self._with_zeros(_scaled(found, norms))
 
         def pullback(cotangents: Sequence[Any]) -> np.ndarray:
             arrays = [np.asarray(cotangent, dtype=float) for cotangent in cotangents]
-            shapes = [(graph.num_nodes,) * orbit.order for orbit in self.orbits]
+            shapes = [(self.program.num_qubits,) * orbit.order for orbit in self.orbits]
             if [array.shape for array in arrays] != shapes:
                 raise ValueError(
                     f"The cotangents for {graph.title} must have the shapes {shapes}, "
@@ -93,6 +87,20 @@ class Job:
             )
             size += 16 * copies * graph.num_nodes**orbit.num_indices
         return size
+
+    def _with_zeros(self, found: list[np.ndarray]) -> list[np.ndarray]:
+        """Return values for all orbits, given those of the ones that do not vanish."""
+        if len(found) == len(self.orbits):
+            return found
+        known, n = dict(zip(self.positions, found, strict=True)), self.program.num_qubits
+        return [
+            known[k]
+            if k in known
+            else np.zeros(output_shape(orbit.order, n))
+            if orbit.order
+            else _ZERO
+            for k, orbit in enumerate(self.orbits)
+        ]
 
     def _backward_jacobian(self, params: np.ndarray, orbit: Orbit) -> np.ndarray:
         (value,), pullback = Job(self.program, (orbit,), self.engine, 2).evaluate(params, True)

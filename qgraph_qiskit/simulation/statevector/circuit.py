@@ -10,7 +10,7 @@ from qgraph_qiskit.simulation.statevector.layers import Layers
 from qgraph_qiskit.simulation.statevector.register import initial_table, register_for
 
 # Below this, the extra passes of a folded state cost more than folding saves.
-_FEWEST_FOLDED = 12
+_FEWEST_FOLDED = 11
 # Every sweep returns slopes for a whole `Layers`, whose size must not grow with depth.
 _MOST_ROTATIONS = 128
 
@@ -63,16 +63,19 @@ def can_fold(program: Program) -> bool:
     """Return whether the state equals its mirror under flipping every spin, between all layers."""
     if program.num_qubits < _FEWEST_FOLDED:
         return False
+    distinct = {}
     for operation in program.operations:
         if not isinstance(operation, Rotation) or not isinstance(operation.axis, str):
             return False
-        for part in operation.terms:
+        distinct[operation.axis, id(operation.terms)] = operation.terms
+    for (axis, _), terms in distinct.items():
+        for part in terms:
             weight = len(part.letters)
-            kept = (
-                weight == 1 if operation.axis == "X" else operation.axis == "Z" and weight % 2 == 0
-            )
-            if part.qubits.size and not kept:
+            kept = weight == 1 if axis == "X" else axis == "Z" and weight % 2 == 0
+            if not kept and part.qubits.size:
                 return False
-    weights = dict(program.initial_state.weights or [(0, 1)])
+    if program.initial_state.name != "dicke":
+        return program.initial_state.name == "+"
+    weights = dict(program.initial_state.weights)
     mirrored = {program.num_qubits - weight: value for weight, value in weights.items()}
-    return program.initial_state.name == "+" or weights == mirrored
+    return weights == mirrored

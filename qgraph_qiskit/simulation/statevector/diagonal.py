@@ -56,14 +56,15 @@ class DiagonalReadout:
         self.parts, blocks, self.columns = [], [], 0
         for group in groups:
             # Copies, because Numba compiles again for read-only or strided arrays.
-            nodes, coefficients = (array.copy() for array in group.orbit.assignments(graph))
+            nodes, coefficients = map(np.ndarray.copy, group.orbit.assignments(graph))
             terms, masks = lower_assignments(
                 nodes, coefficients, group.strides, group.subsets, math.prod(group.shape)
             )
             self.parts.append((group, self.columns, terms))
             self.columns += len(masks)
             blocks.append(masks)
-        self.masks, self.copies = np.concatenate(blocks), None
+        self.masks = np.concatenate(blocks) if len(blocks) > 1 else blocks[0]
+        self.copies = None
         if len(self.masks) > _FEWEST_MERGED:
             self.masks, self.copies = np.unique(self.masks, return_inverse=True)
 

@@ -20,13 +20,14 @@ _LEAST_COSINE = 1e-17
 
 @kernel
 def fuse(bounds: Any, operations: Any, angles: Any, fields: Any) -> Any:
-    """Return, for each stage and qubit, five rows that stand for its one-qubit rotations.
+    """Return, for each stage and qubit, six rows that stand for its one-qubit rotations.
 
     They are the Z angle of the stage's diagonal; the cosine, tangent and negated tangent of its
-    mixer's X angle; and the part of the Z angle that came from that mixer.
+    mixer's X angle; the part of the Z angle that came from that mixer; and, in column 0, whether
+    any of the mixer's rotations is about another axis than X.
     """
     stages, width = len(bounds) // 2, fields.shape[1]
-    euler = np.zeros((stages, 5, width))
+    euler = np.zeros((stages, 6, width))
     for stage in range(stages - 1):
         first, last = bounds[2 * stage + 1], bounds[2 * stage + 2]
         before = after = cosine = tangent = 0.0
@@ -34,8 +35,10 @@ def fuse(bounds: Any, operations: Any, angles: Any, fields: Any) -> Any:
             if qubit == 0 or _differs(operations[first:last], fields, qubit):
                 product = (1.0, 0.0, 0.0, 0.0)
                 for k in range(first, last):
-                    step = _rotation(fields[operations[k, 0], qubit], angles[k])
-                    product = _multiply(step, product)
+                    field = fields[operations[k, 0], qubit]
+                    product = _multiply(_rotation(field, angles[k]), product)
+                    if field[1] != 0 or field[2] != 0:
+                        euler[stage, 5, 0] = 1.0
                 before, cosine, tangent, after = _decompose(product)
             euler[stage, 0, qubit] += before
             euler[stage, 1, qubit] = cosine

@@ -100,11 +100,13 @@ def _turn_four(data: Any, k: int, stride: int, t0: Any, t1: Any, scale: float) -
 
 
 @helper
-def add_torques(state: Any, adjoint: Any, qubits: int, first: int, out: Any) -> None:
+def add_torques(pair: Any, qubits: int, first: int, tilted: bool, out: Any) -> None:
     """Add Im <adjoint| P |state>, for P = X and Y on each qubit from `first` up, to `out`.
 
-    `out` has three floats a qubit.
+    `pair` is `(state, adjoint)`, and `out` has three floats a qubit. Only a `tilted` mixer needs
+    the torques about Y; otherwise most are skipped.
     """
+    state, adjoint = pair
     vectors = 1 << (qubits - LANE_BITS)
     if first == 0:
         _add_lane_torques(state, adjoint, vectors, out)
@@ -115,8 +117,9 @@ def add_torques(state: Any, adjoint: Any, qubits: int, first: int, out: Any) -> 
             for k in range(block, block + stride):
                 a, b = _both(state, adjoint, k), _both(state, adjoint, k + stride)
                 c, d = _both(state, adjoint, k + 2 * stride), _both(state, adjoint, k + 3 * stride)
-                x0, y0 = x0 + (_x(a, b) + _x(c, d)), y0 + (_y(a, b) + _y(c, d))
-                x1, y1 = x1 + (_x(a, c) + _x(b, d)), y1 + (_y(a, c) + _y(b, d))
+                x0, x1 = x0 + (_x(a, b) + _x(c, d)), x1 + (_x(a, c) + _x(b, d))
+                if tilted:
+                    y0, y1 = y0 + (_y(a, b) + _y(c, d)), y1 + (_y(a, c) + _y(b, d))
         _record(out, qubit, x0, y0)
         _record(out, qubit + 1, x1, y1)
     if (qubits - max(first, LANE_BITS)) % 2:

@@ -40,6 +40,8 @@ class Readout:
 
     def values(self, state: np.ndarray) -> list[np.ndarray]:
         """Return each orbit's normalised value."""
+        if len(self.parts) == 1:
+            return self.parts[0][1].values(state)
         result: list = [None] * self.size
         for positions, part in self.parts:
             for position, value in zip(positions, part.values(state), strict=True):
@@ -72,26 +74,29 @@ class _OneLetter:
         self, register: Register, graph: Graph, orbits: tuple[Orbit, ...], letter: str
     ) -> None:
         self.register, self.graph, self.orbits, self.letter = register, graph, orbits, letter
+        self.columns = _family_columns(register, orbits)
+        self._diagonal: DiagonalReadout | None = None
 
-    @functools.cached_property
     def diagonal(self) -> DiagonalReadout:
-        return DiagonalReadout(self.register, self.graph, self.orbits)
+        if self._diagonal is None:
+            self._diagonal = DiagonalReadout(self.register, self.graph, self.orbits)
+        return self._diagonal
 
     def values(self, state: np.ndarray) -> list[np.ndarray]:
         self._turn([state], 1.0)
-        if columns := _family_columns(self.register, self.orbits):
-            weight, places = columns
+        if self.columns:
+            weight, places = self.columns
             tables = family_values(moments(self.register, state, self.graph), self.graph, weight)
             tables = tables[0], tables[1], tables[2].T.copy()
             values = [tables[family][column] for family, column in places]
         else:
-            values = self.diagonal.values(state)
+            values = self.diagonal().values(state)
         self._turn([state], -1.0)
         return values
 
     def add_adjoint(self, states: States, cotangents: Sequence[np.ndarray]) -> None:
         self._turn(states, 1.0)
-        self.diagonal.add_adjoint(states, cotangents)
+        self.diagonal().add_adjoint(states, cotangents)
         self._turn(states, -1.0)
 
     def _turn(self, states: Sequence[np.ndarray], direction: float) -> None:

@@ -123,7 +123,8 @@ def _backward(pair: Any, tables: Any, tile: Tile, row: Any, layers: Any, out: An
     if row[4] >= 0:
         diagonal = _diagonal(layers, row[4])
         targets = advance(out, bounds[2 * row[4]]), advance(torques, size * row[4])
-        add_slopes(pair, tables, tile, diagonal, targets)
+        if len(diagonal[0]) or euler[row[4], 5, 0] != 0:
+            add_slopes(pair, tables, tile, diagonal, targets)
         if _acts(diagonal):
             near = build_phases(tables, tile, diagonal, -1.0)
             apply_phases(pair[0], tile_vectors(tile), tables, near)
@@ -164,4 +165,4 @@ def _unmix(pair: Any, tile: Tile, euler: Any, torques: Any) -> None:
     _mix(pair[0], tile, euler, -1.0)
     _mix(pair[1], tile, euler, -1.0)
     shifted = advance(torques, 3 * (start - low))
-    add_torques(pair[0], pair[1], low + count, low if count else 0, shifted)
+    add_torques(pair, low + count, low if count else 0, euler[5, 0] != 0, shifted)
