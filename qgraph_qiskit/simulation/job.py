@@ -14,7 +14,7 @@ from qgraph_qiskit.symmetry.classical import output_shape
 
 Pullback = Callable[[Sequence[Any]], np.ndarray]
 
-_ZERO = np.float64(0)
+_ZERO: Any = np.float64(0)
 
 
 class Job:
