@@ -16,7 +16,7 @@ from qiskit.providers import BackendV2
 from qiskit.providers.fake_provider import GenericBackendV2
 
 from qgraph_qiskit.execution.local import LocalRunner, OneByOne
-from qgraph_qiskit.execution.primitives import runtime_options
+from qgraph_qiskit.execution.primitives import estimator_options, runtime_options
 from qgraph_qiskit.execution.rehearsals import APPROXIMATION, ExactEngine, Rehearsal
 from qgraph_qiskit.execution.runner import STANDARD_GATES, Runner, Traits
 from qgraph_qiskit.execution.samplers import PrimitiveEngine, backend_of, is_aer, own_seed
@@ -40,10 +40,10 @@ def resolve(backend: Any, settings: Settings, *, estimating: bool = False) -> Ru
         traits = Traits(name=name, device=backend.device, approximate=APPROXIMATION, noisy=True)
         return LocalRunner(traits, OneByOne(ExactEngine(backend.device)))
     if isinstance(backend, BackendV2):
-        return _of_device(backend, settings.mode, runtime_options(settings), estimating)
+        return _of_device(backend, settings.mode, settings, estimating)
     if _is_runtime(backend, "Session"):
         _check_no_mode(settings, backend)
-        return _of_device(backend._backend, backend, runtime_options(settings), estimating)
+        return _of_device(backend._backend, backend, settings, estimating)
     if isinstance(backend, BaseEstimatorV2 if estimating else BaseSamplerV2):
         return _of_primitive(backend, settings, estimating)
     if isinstance(backend, BaseSamplerV2):
@@ -117,34 +117,57 @@ def _from_account(name: str) -> BackendV2:
         raise ValueError(f"Your account has no device {name!r}. It has: {names}.") from None
 
 
-def _of_device(device: BackendV2, mode: Any, options: dict[str, Any], estimating: bool) -> Runner:
+def _of_device(
+    device: BackendV2,
+    mode: Any,
+    settings: Settings,
+    estimating: bool,
+    chosen: dict[str, Any] | None = None,
+) -> Runner:
+    options = runtime_options(settings, chosen)
     if _is_runtime(device, "IBMBackend"):
         from qgraph_qiskit.execution.service import ServiceRunner
 
+        options = estimator_options(settings, options) if estimating else options
         traits = Traits(name=device.name, device=device, options=options, noisy=True)
         approximate = _MOCK if device.is_mock else None
         return ServiceRunner(
             replace(traits, approximate=approximate, paid=True, simulated=False), mode
         )
-    traits = replace(_traits(device), options=options)
-    if is_aer(device):
-        from qgraph_qiskit.execution.simulators import AerEngine
-
-        if traits.device is None and "dynamical_decoupling" in options:
-            raise ValueError("dynamical_decoupling needs gate durations, which Aer lacks here.")
-        through_runtime = options or _is_runtime(mode, "Session")
-        return LocalRunner(
-            traits, OneByOne(AerEngine(device, options if through_runtime else None))
-        )
-    if _is_fake(device):
-        from qgraph_qiskit.execution.simulators import NoisyEngine
-
-        return LocalRunner(traits, OneByOne(NoisyEngine(device, options)))
+    traits = _traits(device)
+    if is_aer(device) or _is_fake(device):
+        # Aer's estimator ignores readout errors, so it stands in only for an ideal device.
+        if estimating and (traits.noisy or options or _is_runtime(mode, "Session")):
+            options = estimator_options(settings, options)
+        return _simulated(device, replace(traits, options=options), mode)
     if options:
         raise ValueError(f"Twirling and decoupling need an IBM or fake device, got {device.name}.")
+    if estimating:
+        _check_uncorrected(settings, device.name, by_default=traits.noisy)
     primitive = (BackendEstimatorV2 if estimating else BackendSamplerV2)(backend=device)
     traits = replace(traits, paid=traits.device is not None, simulated=traits.device is None)
     return LocalRunner(traits, PrimitiveEngine(primitive))
+
+
+def _simulated(device: BackendV2, traits: Traits, mode: Any) -> Runner:
+    from qgraph_qiskit.execution.simulators import AerEngine, NoisyEngine
+
+    if not is_aer(device):
+        return LocalRunner(traits, OneByOne(NoisyEngine(device, traits.options)))
+    if traits.device is None and "dynamical_decoupling" in traits.options:
+        raise ValueError("dynamical_decoupling needs gate durations, which Aer lacks here.")
+    through_runtime = traits.options or _is_runtime(mode, "Session")
+    return LocalRunner(
+        traits, OneByOne(AerEngine(device, traits.options if through_runtime else None))
+    )
+
+
+def _check_uncorrected(settings: Settings, name: str, *, by_default: bool) -> None:
+    if by_default if settings.mitigate_readout is None else settings.mitigate_readout:
+        raise ValueError(
+            f"Correcting the readout of X and Y orbits needs Runtime's twirling, which {name} "
+            "lacks. Pass an IBM or fake device, or mitigate_readout=False for raw values."
+        )
 
 
 def _of_primitive(primitive: Any, settings: Settings, estimating: bool) -> Runner:
@@ -159,6 +182,8 @@ def _of_primitive(primitive: Any, settings: Settings, estimating: bool) -> Runne
         raise ValueError(
             f"Twirling and decoupling cannot be added to a {kind.__name__}. Pass the device."
         )
+    if estimating:
+        _check_uncorrected(settings, kind.__name__, by_default=False)
     name = kind.__name__ if device is None else f"{kind.__name__} on {device.name}"
     simulated = isinstance(primitive, StatevectorSampler | StatevectorEstimator)
     traits = replace(
@@ -179,9 +204,16 @@ def _of_runtime_primitive(primitive: Any, settings: Settings, estimating: bool) 
         _check_no_mode(settings, primitive.mode)
     chosen = primitive.options.model_dump(exclude_defaults=True, exclude={"simulator"})
     chosen = {name: value for name, value in chosen.items() if value != {}}
-    options = runtime_options(settings, chosen)
-    runner = _of_device(primitive.backend(), primitive.mode or settings.mode, options, estimating)
-    runner.traits = replace(runner.traits, noisy=False, seed=own_seed(primitive))
+    # An estimator's default readout correction is replaced by ours; a chosen resilience is kept.
+    corrects = estimating and not chosen.keys() & {"resilience", "resilience_level"}
+    if estimating and not corrects:
+        chosen["resilience_level"] = primitive.options.resilience_level
+    if settings.mitigate_readout is None and not corrects:
+        settings = replace(settings, mitigate_readout=False)
+    mode = primitive.mode or settings.mode
+    runner = _of_device(primitive.backend(), mode, settings, estimating, chosen)
+    noisy = corrects and runner.traits.noisy
+    runner.traits = replace(runner.traits, noisy=noisy, seed=own_seed(primitive))
     return runner
 
 

@@ -62,7 +62,9 @@ def outline(task: Task) -> Prepared:
     return Prepared(circuit=None, qubits=tuple(range(task.num_bits)), task=task)
 
 
-def calibration_circuits(qubits: Sequence[int], traits: Traits) -> list[Prepared]:
+def calibration_circuits(
+    qubits: Sequence[int], traits: Traits, *, estimating: bool
+) -> list[Prepared]:
     """Return the circuits that prepare 0 and 1 on these qubits, and read them."""
     target = None if traits.device is None else traits.device.target
     prepared = []
@@ -77,7 +79,10 @@ def calibration_circuits(qubits: Sequence[int], traits: Traits) -> list[Prepared
             circuit = transpile(circuit, target=target, optimization_level=0)
         cost = None if target is None else circuit_cost(circuit, target)
         prepared.append(Prepared(circuit=circuit, qubits=tuple(qubits), bit=bit, cost=cost))
-    return prepared
+    if not estimating:
+        return prepared
+    spins = SparsePauliOp.from_sparse_list([("Z", [k], 1) for k in range(len(qubits))], len(qubits))
+    return [_for_estimator(item, spins) for item in prepared]
 
 
 def control_instructions(prepared: Prepared) -> int:
@@ -88,7 +93,7 @@ def control_instructions(prepared: Prepared) -> int:
     for step, qubits in located(prepared.circuit):
         for qubit in qubits:
             load[qubit] += _CONTROL_INSTRUCTIONS.get(step.name, 5 if len(qubits) == 2 else 2)
-    return max(load.values()) * prepared.bases
+    return max(load.values(), default=0) * prepared.bases
 
 
 def _check_width(task: Task, target: Target) -> None:
@@ -196,14 +201,16 @@ def _prepared(task: Task, circuit: QuantumCircuit, target: Target | None) -> Pre
                 raise ValueError(
                     f"{task.title} needs {counts[name]:,} {name} gates; the limit is {limit:,}."
                 )
-    if not task.observables:
-        return Prepared(circuit=circuit, qubits=tuple(qubits), task=task, cost=cost)
-    strings = SparsePauliOp.sum(list(task.observables)).paulis.unique()
-    return Prepared(
-        circuit=circuit.remove_final_measurements(inplace=False),
-        qubits=tuple(qubits),
-        task=task,
-        cost=cost,
-        observables=tuple(op.apply_layout(qubits, circuit.num_qubits) for op in task.observables),
-        bases=len(strings.group_qubit_wise_commuting()),
+    prepared = Prepared(circuit=circuit, qubits=tuple(qubits), task=task, cost=cost)
+    return _for_estimator(prepared, task.observables) if task.observables else prepared
+
+
+def _for_estimator(prepared: Prepared, strings: SparsePauliOp) -> Prepared:
+    """Replace a circuit's measurements by Pauli strings on the qubits that they read."""
+    circuit = prepared.circuit.remove_final_measurements(inplace=False)  # type: ignore[union-attr]
+    return replace(
+        prepared,
+        circuit=circuit,
+        observables=strings.apply_layout(list(prepared.qubits), circuit.num_qubits),
+        bases=len(strings.paulis.group_qubit_wise_commuting()),
     )

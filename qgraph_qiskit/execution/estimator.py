@@ -3,19 +3,21 @@
 import html
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
-from qiskit.quantum_info import SparsePauliOp
+from qiskit.quantum_info import PauliList, SparsePauliOp
+from scipy.sparse import csr_array
 
 from qgraph_qiskit.encoding import Encoding
+from qgraph_qiskit.execution.ledger import Ledger
 from qgraph_qiskit.execution.request import make_request
 from qgraph_qiskit.execution.results import Part, finished_parts
 from qgraph_qiskit.execution.run import Run
-from qgraph_qiskit.execution.tasks import graph_tasks
+from qgraph_qiskit.execution.tasks import GraphTask, graph_tasks
 from qgraph_qiskit.graphs import Graph
 from qgraph_qiskit.measurement import Estimates
-from qgraph_qiskit.symmetry import Orbit
+from qgraph_qiskit.symmetry import Orbit, pauli_operator
 
 
 def estimate_orbits(
@@ -36,9 +38,9 @@ def estimate_orbits(
     Jobs are stored, resumed and budgeted as those of `sample` are, and take its options. The
     backend may also be a `BaseEstimatorV2`.
 
-    Each measurement setting gets `shots` shots. A normalised value's error is reported as at
-    least 1/sqrt(shots), its upper bound, because Runtime's own leaves out the covariance of the
-    strings. Aer's estimator adds Gaussian noise of that size to the exact value.
+    Each measurement setting gets `shots` shots. Errors are upper bounds, at least 1/sqrt(shots)
+    for a normalised value, since an estimator does not give the covariance of Pauli strings.
+    Aer's estimator adds Gaussian noise of that size to each string's exact value.
 
     Example:
         >>> import networkx as nx, qgraph_qiskit as qg
@@ -52,22 +54,59 @@ def estimate_orbits(
     tasks = graph_tasks(enc, graphs, params)
     tables = [_Table(task.graph, wanted) for task in tasks]
     measured = [
-        replace(task, observables=tuple(table.operators))
+        replace(task, observables=table.strings)
         for task, table in zip(tasks, tables, strict=True)
-        if table.operators
+        if table.strings
     ]
-    parts: dict[int, list[Part]] = {}
+    readings: dict[int, _Reading] = {}
     if measured:
         backend = "aer" if isinstance(backend, str) and backend == "native" else backend
         request = make_request(measured, backend, shots=shots, seed=seed, **options)
         run = Run(request).begin()
         run.wait(timeout)
-        found = finished_parts(request, run.ledger)
-        parts = {task.position: own for task, own in zip(measured, found, strict=True)}
+        for task, parts in zip(measured, finished_parts(request, run.ledger), strict=True):
+            readings[task.position] = _read(task, parts[0], run.ledger)
     return [
-        _Measured(table.source(parts.get(task.position, [])), task.graph, normalize=normalize)
+        _Measured(table.source(readings.get(task.position)), task.graph, normalize=normalize)
         for task, table in zip(tasks, tables, strict=True)
     ]
+
+
+class _Reading(NamedTuple):
+    """The Pauli strings of one graph, with readout corrected if the job calibrated it.
+
+    Attributes:
+        shifts: Shape (strings, nodes): how far one error of a node's calibration moves a value.
+        least_error: That of a value from independent shots of ±1.
+    """
+
+    values: np.ndarray
+    errors: np.ndarray
+    shifts: np.ndarray
+    least_error: float
+    approximate: bool
+
+
+def _read(task: GraphTask, part: Part, ledger: Ledger) -> _Reading:
+    """Twirled, a readout error only shrinks a string, by the contrast of each of its qubits."""
+    record, index, output = part
+    contrast, contrast_error = np.ones(task.num_bits), np.zeros(task.num_bits)
+    if record.calibrated:
+        columns = [record.calibrated.index(qubit) for qubit in record.qubits[index]]
+        zeros, ones = (item.data[:, columns] for item in ledger.outputs[record.tag][-2:])
+        contrast, contrast_error = (zeros[0] - ones[0]) / 2, np.hypot(zeros[1], ones[1]) / 2
+    if contrast.min() <= 0:
+        raise ValueError(
+            f"The readout of {task.title} cannot be corrected: its calibration did not tell 0 from "
+            f"1 on qubit {record.qubits[index][contrast.argmin()]}. Take more shots."
+        )
+    paulis = task.observables.paulis  # type: ignore[union-attr]
+    support = paulis.x | paulis.z
+    shrinkage = np.where(support, contrast, 1).prod(axis=1)
+    least = record.pieces[index].shots ** -0.5
+    values, errors = output.data[0] / shrinkage, np.fmax(output.data[1], least) / shrinkage
+    shifts = values[:, None] * np.where(support, contrast_error / contrast, 0)
+    return _Reading(values, errors, shifts, least, "approximate" in record.metadata[index])
 
 
 class _Measured(Estimates):
@@ -86,36 +125,40 @@ class _Measured(Estimates):
 
 
 class _Table:
-    """The normalised entries of some orbits on one graph: constants, or operators to measure."""
+    """The normalised entries of some orbits on one graph, as sums of shared Pauli strings.
+
+    Attributes:
+        strings: Those to measure, each once and sorted, so that the same ones have the same key.
+    """
 
     def __init__(self, graph: Graph, orbits: list[Orbit]) -> None:
-        self.operators: list[SparsePauliOp] = []
-        self._constants: dict[Orbit, np.ndarray] = {}
-        self._slots: list[tuple[Orbit, tuple[int, ...]]] = []
-        for orbit in orbits:
-            operators: Any = orbit.operators(graph)
-            norm = orbit.norm(graph)
-            self._constants[orbit] = np.zeros(operators.shape)
-            for entry in np.ndindex(operators.shape):
-                if not (norm[entry] and operators[entry].coeffs.any()):
-                    continue
-                operator = operators[entry] / float(norm[entry])
-                if orbit.weight:
-                    self.operators.append(operator)
-                    self._slots.append((orbit, entry))
-                else:
-                    self._constants[orbit][entry] = operator.coeffs.sum().real
+        self._terms = {orbit: (orbit.strings(graph), orbit.norm(graph)) for orbit in orbits}
+        terms = [strings for strings, _ in self._terms.values() if strings.letters and len(strings)]
+        self.strings: SparsePauliOp | None = None
+        if terms:
+            paulis = pauli_operator(terms, graph.num_nodes).paulis
+            unique, rows = np.unique(np.hstack([paulis.z, paulis.x]), axis=0, return_inverse=True)
+            self.strings = SparsePauliOp(PauliList.from_symplectic(*np.hsplit(unique, 2)))
+            self._rows = rows.ravel()
 
-    def source(self, parts: list[Part]) -> "_EstimatorSource":
-        """Fill in what the estimator returned."""
-        found = {o: (value.copy(), np.zeros(value.shape)) for o, value in self._constants.items()}
-        if not parts:
-            return _EstimatorSource(found, approximate=False)
-        record, index, output = parts[0]
-        bound = record.pieces[index].shots ** -0.5
-        for (orbit, entry), (value, error) in zip(self._slots, output.data.T, strict=True):
-            found[orbit][0][entry], found[orbit][1][entry] = value, max(error, bound)
-        return _EstimatorSource(found, approximate="approximate" in record.metadata[index])
+    def source(self, reading: _Reading | None) -> "_EstimatorSource":
+        """Add up the strings that the estimator returned."""
+        found, start = {}, 0
+        for orbit, (strings, norm) in self._terms.items():
+            weights = strings.coefficients / np.ravel(norm)[strings.entries]
+            sums = csr_array(
+                (weights, (strings.entries, np.arange(len(strings)))), (np.size(norm), len(strings))
+            )
+            value, error = sums.sum(axis=1), np.zeros(np.size(norm))
+            if reading and strings.letters and len(strings):
+                rows = self._rows[start : start + len(strings)]
+                start += len(strings)
+                value = sums @ reading.values[rows]
+                error = abs(sums) @ reading.errors[rows]
+                error = np.where(error, np.maximum(error, reading.least_error), 0)
+                error = np.hypot(error, np.linalg.norm(sums @ reading.shifts[rows], axis=1))
+            found[orbit] = value.reshape(np.shape(norm)), error.reshape(np.shape(norm))
+        return _EstimatorSource(found, approximate=bool(reading and reading.approximate))
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,7 +10,7 @@ import numpy as np
 from qiskit import QuantumCircuit
 from qiskit.circuit import Delay, Gate, Measure
 from qiskit.providers import BackendV2, Options
-from qiskit.quantum_info import SparsePauliOp
+from qiskit.quantum_info import PauliList, SparsePauliOp
 from qiskit.transpiler import InstructionProperties, Target
 
 from qgraph_qiskit.execution.runner import Prepared
@@ -47,13 +47,10 @@ def on_qubits(circuit: QuantumCircuit, active: Sequence[int]) -> QuantumCircuit:
 def compacted(prepared: Prepared) -> tuple[Prepared, tuple[int, ...]]:
     """Return a circuit and its observables on the active qubits alone, and those qubits."""
     active = active_part(prepared)
-    observables = tuple(
-        SparsePauliOp.from_sparse_list(
-            [(text, [active.index(q) for q in on], c) for text, on, c in op.to_sparse_list()],
-            len(active),
-        )
-        for op in prepared.observables
-    )
+    observables = prepared.observables
+    if observables:
+        x, z = (part[:, list(active)] for part in (observables.paulis.x, observables.paulis.z))
+        observables = SparsePauliOp(PauliList.from_symplectic(z, x))
     circuit = on_qubits(prepared.circuit, active)
     return replace(prepared, circuit=circuit, observables=observables), active
 

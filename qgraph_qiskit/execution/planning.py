@@ -117,9 +117,9 @@ def _capped(job: Job, cap: int, reserved: float) -> Job:
     )
 
 
-def _calibrations(circuit: Prepared, settings: Settings) -> int:
-    """Return how many calibration circuits go with a job. An estimator brings its own."""
-    return 2 if settings.mitigate_readout and not circuit.observables else 0
+def _calibrations(settings: Settings) -> int:
+    """Return how many calibration circuits go with a job."""
+    return 2 if settings.mitigate_readout else 0
 
 
 def _execution_limit(settings: Settings) -> int:
@@ -128,7 +128,7 @@ def _execution_limit(settings: Settings) -> int:
 
 def _most_shots(circuit: Prepared, settings: Settings, traits: Traits) -> int:
     """Return the most shots of a circuit that fit in one job."""
-    count = circuit.bases + _calibrations(circuit, settings)
+    count = circuit.bases + _calibrations(settings)
     room = _execution_limit(settings) // count
     if seconds := _seconds_per_shot(circuit, traits):
         room = min(room, int(_ROOM[1] / (count * seconds)))
@@ -164,7 +164,7 @@ def _client_load(circuit: Prepared, traits: Traits) -> np.ndarray:
 
 def _fill(group: list[Work], settings: Settings, traits: Traits) -> Iterator[list[Work]]:
     shots = delivered_shots(group[0].piece.shots, traits)
-    extra = _calibrations(group[0].circuit, settings)
+    extra = _calibrations(settings)
     circuits = (traits.max_circuits or math.inf) - extra
     states = _CHECKPOINT if traits.checkpoints and not settings.executions_per_job else math.inf
     room = np.array([circuits, _execution_limit(settings) - extra * shots, *_ROOM, states])
@@ -189,9 +189,11 @@ def _job(members: list[Work], seed: int, settings: Settings, traits: Traits) -> 
     circuits = [item.circuit for item in members]
     origins: list[object] = list(pieces)
     calibrated = []
-    if _calibrations(circuits[0], settings):
+    if _calibrations(settings):
         calibrated = sorted({qubit for circuit in circuits for qubit in circuit.qubits})
-        circuits += calibration_circuits(calibrated, traits)
+        circuits += calibration_circuits(
+            calibrated, traits, estimating=bool(circuits[0].observables)
+        )
         origins += [(pieces[0], bit) for bit in (0, 1)]
     shots = delivered_shots(pieces[0].shots, traits)
     seconds = sum(shots * c.bases * _seconds_per_shot(c, traits) for c in circuits)

@@ -17,7 +17,7 @@ RANDOMIZATIONS = 32
 def run_primitive(primitive: Any, circuits: Sequence[Prepared], shots: int) -> Any:
     """Start a job on a sampler or, if the circuits have observables, on an estimator."""
     if circuits[0].observables:
-        pubs = [(item.circuit, list(item.observables)) for item in circuits]
+        pubs = [(c.circuit, c.observables.paulis.to_labels()) for c in circuits if c.observables]
         return primitive.run(pubs, precision=shots**-0.5)
     return primitive.run([(item.circuit, None, shots) for item in circuits], shots=shots)
 
@@ -50,6 +50,19 @@ def runtime_options(settings: Settings, base: dict[str, Any] | None = None) -> d
         }
     if "twirling" in options:
         options["twirling"].setdefault("num_randomizations", "auto")
+    return options
+
+
+def estimator_options(settings: Settings, base: dict[str, Any]) -> dict[str, Any]:
+    """Return the options of Runtime's estimator on a noisy backend.
+
+    Its own readout correction divides by exp(-2p) for a flip probability p, not by 1 - 2p, which
+    leaves a bias. So it only twirls the measurements, and the job's own calibration corrects them.
+    """
+    options = {"resilience_level": 0, **base}
+    if settings.mitigate_readout is not False:
+        twirling = {"num_randomizations": min(RANDOMIZATIONS, settings.shots)}
+        options["twirling"] = {**twirling, **base.get("twirling", {}), "enable_measure": True}
     return options
 
 

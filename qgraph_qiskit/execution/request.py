@@ -136,9 +136,6 @@ def make_request(
             traits.noisy if settings.mitigate_readout is None else settings.mitigate_readout
         ),
     )
-    if estimating:
-        level = {"resilience_level": int(bool(settings.mitigate_readout))}
-        runner.traits = traits = replace(traits, options={**level, **traits.options})
     origin = {
         "backend": _backend_key(traits),
         "address": backend if isinstance(backend, str) else traits.name,

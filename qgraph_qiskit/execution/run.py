@@ -290,7 +290,9 @@ class Run:
             yield
         except (Exception, KeyboardInterrupt) as error:
             back = "The error's .run has partial() and result()."
-            if self.store:
+            if self._request.origin["estimates"]:
+                back = "Repeat the call." if self.store else "Only a store could resume it."
+            elif self.store:
                 call = f"qg.open_run({str(self.store)!r}, {self.id!r})"
                 back = f"Repeat the call, or reattach with {call}."
             flying = len(self.ledger.in_flight()) * self._request.origin["remote"]

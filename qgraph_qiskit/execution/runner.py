@@ -64,7 +64,7 @@ class Prepared:
         qubits: The physical qubit behind each classical bit.
         task: What it is for; None for a readout calibration, which prepares `bit` everywhere.
         cost: Its estimated cost on a device.
-        observables: For an estimator, the task's observables on the circuit's qubits.
+        observables: For an estimator, the Pauli strings to estimate, on the circuit's qubits.
         bases: How many measurement settings those need, each with the full shots.
     """
 
@@ -73,7 +73,7 @@ class Prepared:
     task: Task | None = None
     bit: int = 0
     cost: CircuitCost | None = None
-    observables: tuple[SparsePauliOp, ...] = ()
+    observables: SparsePauliOp | None = None
     bases: int = 1
 
 

@@ -37,10 +37,8 @@ class AerEngine:
         check_memory(self.simulator, circuit)
 
     def simulate(self, circuit: Prepared, shots: int, seed: int) -> Output:
-        # Aer's estimator ignores readout errors, so it stands in only for an ideal device.
-        noisy_estimate = circuit.observables and self.simulator.options.noise_model is not None
-        if self.options is not None or noisy_estimate:
-            options = {**(self.options or {}), "simulator": {"seed_simulator": seed}}
+        if self.options is not None:
+            options = {**self.options, "simulator": {"seed_simulator": seed}}
             primitive = runtime_primitive(self.simulator, options, [circuit])
         elif circuit.observables:
             seeded = {"run_options": {"seed_simulator": seed}}

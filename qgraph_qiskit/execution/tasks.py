@@ -19,13 +19,16 @@ REGISTER = "meas"
 
 @dataclass(frozen=True, eq=False)
 class GraphTask:
-    """An encoding of one graph, to be sampled or, given `observables`, estimated."""
+    """An encoding of one graph, to be sampled or, given `observables`, estimated.
+
+    Each Pauli string of `observables` is estimated on its own; the coefficients do not count.
+    """
 
     position: int
     encoding: Encoding
     graph: Graph
     params: np.ndarray
-    observables: tuple[SparsePauliOp, ...] = ()
+    observables: SparsePauliOp | None = None
 
     @property
     def num_bits(self) -> int:
@@ -40,8 +43,8 @@ class GraphTask:
 
     def identity(self) -> list[Any]:
         """Return all that decides the distribution of the results."""
-        operators = [[op.paulis.to_labels(), op.coeffs.real.tolist()] for op in self.observables]
-        return [self.encoding.digest, self.graph.digest, (self.params + 0.0).tolist(), *operators]
+        strings = self.observables.paulis.to_labels() if self.observables else []
+        return [self.encoding.digest, self.graph.digest, (self.params + 0.0).tolist(), *strings]
 
     def logical_circuit(self) -> QuantumCircuit:
         """Return the measured circuit on qubits 0 to n - 1."""
@@ -56,7 +59,7 @@ class CircuitTask:
 
     position: int
     circuit: QuantumCircuit
-    observables = ()
+    observables = None
 
     @property
     def num_bits(self) -> int:

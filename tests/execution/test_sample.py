@@ -12,7 +12,7 @@ from qiskit.quantum_info import SparsePauliOp
 from qiskit_aer import AerSimulator
 from qiskit_aer.noise import NoiseModel, ReadoutError, depolarizing_error
 from qiskit_aer.primitives import SamplerV2
-from qiskit_ibm_runtime import Batch, Sampler, Session
+from qiskit_ibm_runtime import Batch, Estimator, Sampler, Session
 
 import qgraph_qiskit as qg
 from qgraph_qiskit.execution import estimate_orbits, sample_circuits
@@ -322,10 +322,55 @@ def test_an_estimator_sees_a_last_layer_that_z_shots_cannot():
     enc, graph = qg.Encoding(["Z"], initial_state="+"), nx.path_graph(2)
     (found,) = estimate_orbits(enc, graph, [0.5], ["Y"], backend=line(), seed=1, normalize=False)
     assert found["Y"] == pytest.approx(2 * np.sin(1), abs=0.1)
-    assert found.stderr["Y"] == pytest.approx(2 / 64)
+    assert 2 / 64 < found.stderr["Y"] < 2.1 / 64
 
 
 def test_estimates_are_stored_like_shots(double):
     first, again = (estimate_orbits(ENC, GRAPHS[0], None, "X", backend="ibm_manila") for _ in "12")
     assert first[0]["X"] == again[0]["X"]
     assert len(double.history()) == 1
+
+
+def test_estimates_survive_a_timeout_a_failed_job_and_damaged_records(double, tmp_path):
+    def ask(**options):
+        return estimate_orbits(ENC, GRAPHS[0], None, "X", backend="ibm_manila", **options)[0]["X"]
+
+    double.api.paused = True
+    with pytest.raises(TimeoutError, match=r"1 job left running\. Repeat the call\."):
+        ask(timeout=0.01)
+    for path in tmp_path.glob("qgraph_runs/jobs/*"):
+        path.write_text("")
+    double.api.paused = False
+    double.fail_jobs()
+    assert ask() == ask()
+    assert [job["status"] for job in double.history()] == ["FAILED", "COMPLETED"]
+
+
+@pytest.mark.parametrize("wrap", [lambda device: device, Estimator])
+def test_estimates_keep_no_readout_bias(wrap):
+    # At this rate Runtime's own correction gives (0.6 / exp(-0.4))^3 = 0.72 for X^3.
+    model = NoiseModel()
+    model.add_all_qubit_readout_error(ReadoutError([[0.8, 0.2], [0.2, 0.8]]))
+    enc, graph = qg.Encoding(["X"], initial_state="+"), nx.path_graph(3)
+    options = {"shots": 32_000, "backend": wrap(AerSimulator(noise_model=model)), "seed": 1}
+    (found,) = estimate_orbits(enc, graph, [0.3], ["X^3", "X[i] -> i"], **options)
+    assert abs(found["X^3"] - 1) < 3 * found.stderr["X^3"] < 0.12
+    assert found["X[i] -> i"] == pytest.approx(1, abs=0.04)
+
+
+def test_estimates_are_raw_when_asked():
+    enc, graph = qg.Encoding(["X"], initial_state="+"), nx.path_graph(2)
+    options = {"backend": noisy_aer(0.1), "seed": 1, "mitigate_readout": False}
+    assert estimate_orbits(enc, graph, [0.3], "X", **options)[0]["X"] == pytest.approx(
+        0.8, abs=0.03
+    )
+    with pytest.raises(ValueError, match="mitigate_readout=False"):
+        estimate_orbits(
+            enc, graph, None, "X", backend=StatevectorEstimator(), mitigate_readout=True
+        )
+
+
+def test_a_runtime_estimator_keeps_the_resilience_chosen_for_it(double):
+    estimator = Estimator(double.backend("ibm_manila"), {"resilience_level": 0})
+    estimate_orbits(ENC, GRAPHS[0], None, "X", shots=64, backend=estimator)
+    assert [job["executions"] for job in double.history()] == [64]
