@@ -2,7 +2,8 @@
 
 Our time is that of the whole call at one setting of the angles, sorting included, divided by the
 number of graphs. Aer gets a ready circuit for one of them, at its best fusion width and thread
-count, and only produces the state.
+count, and only produces the state. On the 26-node graphs at depth one, weight 4 already separates
+all, so we stop there, on the closed form.
 """
 
 import itertools

@@ -1,5 +1,6 @@
 """One fixed procedure on pairs of hard graphs, such as BREC's, each with a relabelled control."""
 
+import itertools
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -68,8 +69,9 @@ def _compare(config: Config, chunk: list[_Pair]) -> dict[str, Any]:
     store = config.store and config.store / graphs[0].digest[:16]
     result = config.apply([*graphs, original.permuted(order)], store=store)
     witness = result.witness(0, 1)
-    # The control shares a class with its original through every stage, so it shows the rounding.
-    noise = max((stage.spread / stage.threshold for stage in result.stages), default=0.0)
+    # Once the pair is split, only the control shares a class, so the spread is rounding alone.
+    later = itertools.dropwhile(lambda stage: not stage.new_classes, result.stages)
+    noise = max((stage.spread / stage.threshold for stage in later), default=None)
     return {
         "category": category,
         "pair": number,
@@ -80,7 +82,7 @@ def _compare(config: Config, chunk: list[_Pair]) -> dict[str, Any]:
         "margin": witness and witness.margin,
         "threshold": witness and witness.threshold,
         "control_separated": result.witness(number % 2, 2) is not None,
-        "spread_over_threshold": noise,
+        "rounding_over_threshold": noise,
         "not_tried": "" if witness else "; ".join(s.observables for s in result.skipped),
     }
 
@@ -92,5 +94,5 @@ def _total(name: str, rows: list[dict[str, Any]]) -> dict[str, Any]:
         "separated": sum(row["separated"] for row in rows),
         "controls_separated": sum(row["control_separated"] for row in rows),
         "least_margin": min((row["margin"] for row in rows if row["separated"]), default=None),
-        "spread_over_threshold": max(row["spread_over_threshold"] for row in rows),
+        "rounding_over_threshold": max(row["rounding_over_threshold"] or 0.0 for row in rows),
     }
