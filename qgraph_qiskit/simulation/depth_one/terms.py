@@ -25,6 +25,7 @@ _OPTIONS: dict[str, Any] = {
     # Nothing here allocates, and counting references would cost more than the arithmetic.
     "_nrt": False,
 }
+_STRICT: dict[str, Any] = _OPTIONS | {"fastmath": False}
 _inlined = njit(forceinline=True, **_OPTIONS)
 
 
@@ -47,7 +48,7 @@ def _subset_slot(subsets: np.ndarray, stack: np.ndarray, members: int, num_nodes
     return 2 + num_nodes + low if low < len(subsets) and subsets[low] == key else 0
 
 
-@njit(forceinline=True, **_OPTIONS | {"fastmath": False})
+@njit(forceinline=True, **_STRICT)
 def _accumulate(work: Work, weight: int, slot: int, value: float) -> None:
     """A marginal takes millions of terms, so the part of each that rounding drops is kept too."""
     cell = weight, np.uintp(slot)
