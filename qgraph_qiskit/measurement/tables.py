@@ -4,16 +4,15 @@ import itertools
 import math
 from collections.abc import Sequence
 from html import escape
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
+from qgraph_qiskit.graphs import Graph
 from qgraph_qiskit.symmetry import Orbit
 
 if TYPE_CHECKING:
     import pandas as pd
-
-    from qgraph_qiskit.measurement.estimates import Estimates
 
 _SHOWN_WEIGHT = 2
 _SHOWN_NODES = 20
@@ -21,7 +20,26 @@ _SHOWN_NODES = 20
 Table = list[list[str]]
 
 
-def long_frame(estimates: "Estimates", orbits: Sequence[Orbit]) -> "pd.DataFrame":
+class Shown(Protocol):
+    """What the tables read of an `Estimates`."""
+
+    graph: Graph
+    max_weight: int | None
+    normalize: bool
+
+    @property
+    def source(self) -> Any: ...
+
+    @property
+    def orbits(self) -> Sequence[Sequence[Orbit]]: ...
+
+    @property
+    def m3(self) -> np.ndarray: ...
+
+    def evaluate(self, orbits: Sequence[Orbit]) -> list[tuple[Any, Any]]: ...
+
+
+def long_frame(estimates: Shown, orbits: Sequence[Orbit]) -> "pd.DataFrame":
     """Return one row for each entry of each orbit."""
     import pandas as pd
 
@@ -44,7 +62,7 @@ def long_frame(estimates: "Estimates", orbits: Sequence[Orbit]) -> "pd.DataFrame
     return frame
 
 
-def node_frame(estimates: "Estimates", orbit: Orbit | None) -> "pd.DataFrame":
+def node_frame(estimates: Shown, orbit: Orbit | None) -> "pd.DataFrame":
     """Return M3, a node orbit or a matrix orbit, with nodes as rows."""
     import pandas as pd
 
@@ -53,7 +71,8 @@ def node_frame(estimates: "Estimates", orbit: Orbit | None) -> "pd.DataFrame":
         columns = pd.Index([str(column) for column in estimates.orbits[2]], name="orbit")
         frame = pd.DataFrame(estimates.m3, nodes, columns, copy=True)
     elif orbit.order in (1, 2):
-        frame = pd.DataFrame(estimates[orbit], nodes, nodes if orbit.order == 2 else [str(orbit)])
+        ((values, _),) = estimates.evaluate([orbit])
+        frame = pd.DataFrame(values, nodes, nodes if orbit.order == 2 else [str(orbit)])
     else:
         raise ValueError(
             f"orbit must have one or two output indices, got {str(orbit)!r}. Use to_frame for it."
@@ -62,9 +81,9 @@ def node_frame(estimates: "Estimates", orbit: Orbit | None) -> "pd.DataFrame":
     return frame
 
 
-def caption(estimates: "Estimates") -> str:
+def caption(estimates: Shown) -> str:
     """Say in one line what the values are of and where they came from."""
-    notes = getattr(estimates.source, "notes", [estimates.engine])
+    notes = getattr(estimates.source, "notes", [estimates.source.engine])
     limit = [] if estimates.max_weight is None else [f"weight <= {estimates.max_weight}"]
     scale = "normalised" if estimates.normalize else "not normalised"
     return ", ".join([estimates.graph.title, *notes, *limit, scale])
@@ -80,7 +99,7 @@ def with_error(value: float, error: float) -> str:
     return f"{value:.4g} ± {error:.2g}"
 
 
-def _preview(estimates: "Estimates") -> tuple[list[Table], str]:
+def _preview(estimates: Shown) -> tuple[list[Table], str]:
     """Return the low weights as a table of invariants and one of nodes, and what is left out."""
     m1, m2, m3 = (
         [o for o in orbits if 0 < o.weight <= _SHOWN_WEIGHT] for orbits in estimates.orbits
@@ -101,7 +120,7 @@ def _preview(estimates: "Estimates") -> tuple[list[Table], str]:
     return [invariants, by_node], footer
 
 
-def text(estimates: "Estimates") -> str:
+def text(estimates: Shown) -> str:
     """Return the preview as aligned text."""
     tables, footer = _preview(estimates)
     parts = [caption(estimates)]
@@ -112,7 +131,7 @@ def text(estimates: "Estimates") -> str:
     return "\n\n".join([*parts, footer])
 
 
-def html(estimates: "Estimates") -> str:
+def html(estimates: Shown) -> str:
     """Return the preview as HTML. Labels stay text: neither markup nor formulas."""
     tables, footer = _preview(estimates)
 
