@@ -25,7 +25,7 @@ from qgraph_qiskit.simulation.statevector.simd import (
 from qgraph_qiskit.simulation.statevector.tiles import Tile, gather, scatter, tile_at, tile_vectors
 
 TILE_BITS = 14
-# Floats of scratch that a thread needs: two gathered tiles, and the tables of phases.
+# Floats of scratch that one thread needs: two gathered tiles, and the tables of phases.
 SCRATCH = 8 << TILE_BITS + 1
 
 

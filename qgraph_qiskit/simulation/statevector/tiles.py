@@ -31,6 +31,9 @@ from qgraph_qiskit.simulation.statevector.simd import (
 
 Tile = tuple[int, int, int, int]
 
+# Rows of a tile lie far apart. Copying a few side by side overlaps the waits for memory.
+_STREAMS = 4
+
 LANE_WEIGHTS = np.bitwise_count(np.arange(LANES)).astype(np.int64)
 # Row m is the Z-string with mask m, lane by lane; the next eight rows are their negatives.
 _SIGNS = 1.0 - 2.0 * (np.bitwise_count(np.arange(LANES)[:, None] & np.arange(LANES)) % 2)
@@ -67,25 +70,33 @@ def signs(mask: int, index: int) -> Any:
 @helper
 def gather(state: Any, stored: int, tile: Tile, out: Any) -> None:
     """Copy a tile out of a state of `stored` vectors."""
-    for position in range(tile_vectors(tile)):
-        source, mirrored = _home(tile, position, stored)
-        store(out, position, swap(load(state, source), 7) if mirrored else load(state, source))
+    columns, rows = 1 << tile[0] - LANE_BITS, 1 << tile[2]
+    together = min(rows, _STREAMS)
+    for first in range(0, rows, together):
+        for column in range(columns):
+            for row in range(first, first + together):
+                source, mirrored = _home(tile, row, column, stored)
+                vector = load(state, source)
+                store(out, row * columns + column, swap(vector, 7) if mirrored else vector)
 
 
 @helper
 def scatter(state: Any, stored: int, tile: Tile, data: Any) -> None:
-    """Copy a tile back into a state of `stored` vectors."""
-    for k in range(tile_vectors(tile)):
-        target, mirrored = _home(tile, k, stored)
-        store(state, target, swap(load(data, k), 7) if mirrored else load(data, k))
+    """Copy a tile back, starting with the rows read last, which are likeliest still cached."""
+    columns, rows = 1 << tile[0] - LANE_BITS, 1 << tile[2]
+    together = min(rows, _STREAMS)
+    for first in range(rows - together, -1, -together):
+        for column in range(columns):
+            for row in range(first, first + together):
+                target, mirrored = _home(tile, row, column, stored)
+                vector = load(data, row * columns + column)
+                store(state, target, swap(vector, 7) if mirrored else vector)
 
 
 @inline
-def _home(tile: Tile, position: int, stored: int) -> tuple[int, bool]:
+def _home(tile: Tile, row: int, column: int, stored: int) -> tuple[int, bool]:
     """Return where a tile's vector is stored, and whether its lanes are reversed there."""
-    low, start, _, base = tile
-    row, column = position >> low - LANE_BITS, position & (1 << low - LANE_BITS) - 1
-    index = (base | row << start) >> LANE_BITS | column
+    index = (tile[3] | row << tile[1]) >> LANE_BITS | column
     return (index, False) if index < stored else (2 * stored - 1 - index, True)
 
 
