@@ -11,9 +11,10 @@ from numpy.typing import ArrayLike
 from qgraph_qiskit import parallel
 from qgraph_qiskit.encoding import Encoding
 from qgraph_qiskit.graphs import Graph, as_graph, as_graphs
-from qgraph_qiskit.simulation.choice import STATEVECTOR, check_engine, fits
+from qgraph_qiskit.simulation.choice import STATEVECTOR, check_engine
 from qgraph_qiskit.simulation.job import Job
 from qgraph_qiskit.simulation.memo import Memo
+from qgraph_qiskit.simulation.memory import fits
 from qgraph_qiskit.simulation.workers import spread
 from qgraph_qiskit.symmetry import Orbit
 
@@ -219,11 +220,13 @@ def _on_threads(
     """Go up the sizes on one thread, and side by side once two graphs in a row were slow."""
     sizes = [graph.num_nodes for graph, _ in items]
     order = sorted(range(len(items)), key=sizes.__getitem__)
+    each = parallel.threads() * _MOST_BYTES
+    shared = {n for n in set(sizes) if n in _SIDE_BY_SIDE and fits(each << n)}
     done: dict[int, Result] = {}
     slow = 0
     for rank, k in enumerate(order):
-        if slow >= 2 and sizes[k] in _SIDE_BY_SIDE and k not in done:
-            rest = [other for other in order[rank:] if sizes[other] in _SIDE_BY_SIDE][::-1]
+        if slow >= 2 and sizes[k] in shared and k not in done:
+            rest = [other for other in order[rank:] if sizes[other] in shared][::-1]
             done.update(zip(rest, spread(lambda j: function(*items[j]), rest), strict=True))
         if k not in done:
             start = time.perf_counter()

@@ -6,6 +6,7 @@ import math
 from types import ModuleType
 
 from qgraph_qiskit.encoding import Program
+from qgraph_qiskit.simulation.memory import available_memory, fits
 from qgraph_qiskit.symmetry import Orbit
 
 STATEVECTOR = "statevector"
@@ -14,8 +15,6 @@ MAX_SECONDS = 7 * 24 * 3600.0
 
 # Up to this size the state vector is done before another engine has estimated its cost.
 SMALL = 14
-# So few bytes always fit; asking the system takes longer than simulating a small graph.
-_TRIFLE = 2**26
 
 _SCOPE = {
     "depth_one": "Z observables of low weight after one ZZ layer and any one-qubit rotations",
@@ -33,18 +32,6 @@ def check_engine(engine: str | None) -> None:
     """Raise unless `engine` is None or names one."""
     if engine is not None and engine not in ENGINES:
         raise ValueError(f"engine must be None or one of {', '.join(ENGINES)}, got {engine!r}.")
-
-
-def fits(size: int) -> bool:
-    """Return whether so many bytes can be allocated now."""
-    return size <= _TRIFLE or size <= available_memory()
-
-
-def available_memory() -> int:
-    """Return the bytes that can be used without swapping, less a margin for everything else."""
-    import psutil
-
-    return int(0.9 * psutil.virtual_memory().available)
 
 
 def choose(program: Program, orbits: tuple[Orbit, ...], engine: str | None, states: int) -> str:

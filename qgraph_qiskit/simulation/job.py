@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from qgraph_qiskit.encoding import Program
-from qgraph_qiskit.simulation.choice import STATEVECTOR, choose, fits, module
+from qgraph_qiskit.simulation.choice import STATEVECTOR, choose, module
+from qgraph_qiskit.simulation.memory import fits
 from qgraph_qiskit.simulation.zeros import Symmetries, parts_of, symmetries
 from qgraph_qiskit.symmetry import Orbit
 from qgraph_qiskit.symmetry.classical import output_shape

@@ -17,7 +17,7 @@ from scipy.stats import chisquare
 import qgraph_qiskit as qg
 from qgraph_qiskit import simulation
 from qgraph_qiskit.encoding import ISING, dicke
-from qgraph_qiskit.simulation import choice, statevector, workers
+from qgraph_qiskit.simulation import memory, statevector, workers
 from qgraph_qiskit.simulation.zeros import symmetries
 
 ORBITS = [ISING, "Z[i] Z -> i"]
@@ -174,11 +174,26 @@ def test_a_graph_too_large_is_named_before_any_work(runs):
 
 
 def test_the_refusal_says_what_would_fit(monkeypatch):
-    monkeypatch.setattr(choice, "available_memory", lambda: 2**28)
+    monkeypatch.setattr(memory, "headrooms", lambda _: [2**29 - 2**20])
     encoding, graph = qg.extended_qaoa(3), nx.complete_graph(24)
     simulation.check_fits(encoding, [graph], [ISING])
     with pytest.raises(MemoryError, match="at most 23 nodes"):
         simulation.check_fits(encoding, [graph], [ISING], gradient=True)
+
+
+def test_graphs_take_turns_if_one_on_every_thread_would_not_fit(monkeypatch):
+    shared, graphs = (
+        [],
+        [nx.path_graph(12), nx.star_graph(11), nx.path_graph(13), nx.path_graph(17)],
+    )
+    monkeypatch.setenv("NUMBA_NUM_THREADS", "64")
+    monkeypatch.setattr(memory, "headrooms", lambda _: [2**27])
+    monkeypatch.setattr(simulation.batches, "_WORTH_A_THREAD", 0)
+    monkeypatch.setattr(
+        simulation.batches, "spread", lambda f, items: shared.extend(items) or list(map(f, items))
+    )
+    simulation.expectations(qg.qaoa(2), graphs, None, ORBITS)
+    assert shared == [2]
 
 
 @pytest.mark.parametrize(
