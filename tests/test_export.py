@@ -24,7 +24,7 @@ def report():
 def test_csv_has_a_file_for_each_table_and_keeps_text_inert(tmp_path):
     written = write_report(report(), tmp_path / "new" / "out.v1.csv")
     assert [p.name for p in written] == ["out.v1.csv", "out.v1.nodes.csv", "out.v1.settings.json"]
-    main = pd.read_csv(written[0], float_precision="round_trip")
+    main = pd.read_csv(written[0])
     assert main["Z[i] Z -> i"].tolist() == [-0.1, 1 / 3]
     with written[1].open(newline="", encoding="utf-8") as file:
         nodes, values = zip(*list(csv.reader(file))[1:], strict=True)

@@ -20,7 +20,8 @@ LAYERS = [
     {"learning", "distinguishing", "born"},
     {"plots"},
     {"experiments"},
-    {"cli", "__main__"},
+    {"cli"},
+    {"__main__"},
 ]
 
 

@@ -143,7 +143,7 @@ def _score(spsa: SpsaConfig, tuned: Settings, trial: born.Trial) -> list[dict[st
 
 def _means(trials: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
     groups = trials.groupby(["nodes", "method"], sort=False)[columns]
-    return groups.mean().join(groups.sem(), rsuffix=" stderr").reset_index()
+    return groups.mean().join(groups.sem().add_suffix(" stderr")).reset_index()
 
 
 def _summary(recovery: pd.DataFrame, divergences: pd.DataFrame, count: int) -> str:

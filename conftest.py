@@ -1,10 +1,15 @@
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 import scipy.linalg  # noqa: F401  (loads both BLAS libraries, so that they can be limited)
 from threadpoolctl import threadpool_limits
 
-DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+DATA = Path(__file__).resolve().parents[1] / "shared" / "data"
+
+# Looking for doctests imports every module, and these need the torch extra.
+if find_spec("torch_geometric") is None:
+    collect_ignore = ["qgraph_qiskit/learning/geometric.py", "qgraph_qiskit/learning/networks.py"]
 
 
 @pytest.fixture(scope="session")
