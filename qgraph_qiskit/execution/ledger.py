@@ -50,8 +50,10 @@ class Ledger:
 
     def refresh(self) -> None:
         """Take in what other processes have done."""
-        for record in self.in_flight():
-            self.reload(record.tag)
+        for record in self.records:
+            # A lost job may have been found since.
+            if record.state in ("sent", "lost"):
+                self.reload(record.tag)
         self._read_new()
 
     def reload(self, tag: str) -> Record | None:
@@ -78,10 +80,10 @@ class Ledger:
     @contextmanager
     def claim(self, record: Record) -> Iterator[bool]:
         """Record a job and own it while it is sent, unless another process got there first."""
-        with self.store.owning(record.tag):
+        with self.store.owning(record.tag) as mine:
             with self.store.claiming():
                 self._read_new()
-                free = not self._overlaps(record)
+                free = mine and not self.overlaps(record)
                 if free:
                     self.update(record)
             yield free
@@ -109,7 +111,8 @@ class Ledger:
         self._failures.clear()
         self.errors.clear()
 
-    def _overlaps(self, record: Record) -> bool:
+    def overlaps(self, record: Record) -> bool:
+        """Return whether a live or finished job already covers any of a record's shots."""
         with self._lock:
             return any(
                 start < high and low < start + size

@@ -42,6 +42,7 @@ class ServiceRunner:
         self._mode = mode
         self._handles: dict[str, RuntimeJobV2] = {}
         self._missing_since: dict[str, float] = {}
+        self._next_search: dict[str, tuple[float, float]] = {}
         self._refusals = 0
 
     def check(self, circuit: Prepared, shots: int) -> None:
@@ -61,7 +62,7 @@ class ServiceRunner:
 
     def poll(self, record: Record, ledger: Ledger) -> None:
         handle = self._handles.get(record.tag)
-        if handle is None or patiently(handle.in_final_state):
+        if handle is None or self._search_is_due(record.tag) or patiently(handle.in_final_state):
             self._settle(record, ledger)
 
     def cancel(self, record: Record, ledger: Ledger) -> None:
@@ -80,8 +81,7 @@ class ServiceRunner:
                     ledger.update(_record_of(twins[0]), job_id=twins[0].job_id())
         for record in ledger.records:
             if record.state == "lost":
-                for stray in self._twins(record.tag, None):
-                    _cancel(stray)
+                self._recover(record, ledger)
             elif record.seconds is None and record not in ledger.in_flight():
                 ledger.update(record, seconds=_usage(self._twins(record.tag, record.job_id)))
 
@@ -100,6 +100,29 @@ class ServiceRunner:
             else:
                 total += sum(record.reserved for record in members)
         return total
+
+    def _search_is_due(self, tag: str) -> bool:
+        """A twin may be listed late, so it is looked for again, at doubling intervals."""
+        now = time.monotonic()
+        first, due = self._next_search.setdefault(tag, (now, now + GRACE_SECONDS))
+        if now > due:
+            self._next_search[tag] = first, 2 * now - first
+        return now > due
+
+    def _recover(self, record: Record, ledger: Ledger) -> None:
+        """Take back a job that turns up after it was given up, or cancel it if it was replaced."""
+        strays = self._twins(record.tag, None)
+        if not strays or _rank(strays[0]) >= _BEST_FIRST.index("ERROR"):
+            return
+        found = replace(record, state="sent", job_id=strays[0].job_id(), seconds=None, error=None)
+        with ledger.claim(found) as mine:
+            if mine or not ledger.overlaps(found):
+                return
+        for stray in strays:
+            _cancel(stray)
+        if strays[0].done() and not record.seconds:
+            _warn_of_repeat(strays[0])
+            ledger.update(record, seconds=_usage(strays) or record.reserved)
 
     def _session_details(self, session_id: str) -> dict[str, Any]:
         return patiently(lambda: Session.from_id(session_id, self._device.service).details())
@@ -190,6 +213,9 @@ class ServiceRunner:
             return
         record = replace(record, seconds=_usage(twins))
         if kept.done():
+            for twin in twins[1:]:
+                if twin.done():
+                    _warn_of_repeat(twin)
             result = patiently(kept.result)
             ledger.finish(record, read_outputs(result, record.num_circuits))
         elif kept.cancelled():
@@ -221,6 +247,14 @@ def _cancel(job: RuntimeJobV2) -> None:
         # It may have finished since the look at its status.
         with suppress(RuntimeInvalidStateError):
             patiently(job.cancel)
+
+
+def _warn_of_repeat(job: RuntimeJobV2) -> None:
+    warnings.warn(
+        f"Job {job.job_id()} repeats another, and ran before the service listed it. It is billed "
+        "and counts against the budget, but its shots are not used.",
+        stacklevel=2,
+    )
 
 
 def _usage(jobs: Sequence[RuntimeJobV2]) -> float | None:

@@ -3,6 +3,7 @@ import json
 import os
 import subprocess
 import sys
+import time
 from collections import Counter
 from pathlib import Path
 
@@ -194,6 +195,38 @@ def test_a_job_that_shows_up_after_it_was_given_up_is_cancelled(double):
     double.inject("program_run", lambda: delattr(double.api, "jobs_get"), skip=1)
     submit()
     assert [job["status"] for job in double.history()] == ["CANCELLED", *["QUEUED"] * 3]
+
+
+def test_a_twin_that_is_listed_late_is_cancelled_while_both_still_wait(double):
+    double.api.paused = True
+    double.duplicate_next_job()
+    double.api.jobs_get = lambda **query: {"jobs": [], "count": 0}
+    run = submit()
+    del double.api.jobs_get
+    deadline = time.monotonic() + 20
+    while not statuses(double)["CANCELLED"] and time.monotonic() < deadline:
+        run.status()
+    assert statuses(double) == {"QUEUED": 3, "CANCELLED": 1}
+
+
+def test_a_twin_that_has_run_is_reported(double):
+    double.duplicate_next_job()
+    double.inject("program_run", KeyboardInterrupt(), after=True)
+    with pytest.raises(KeyboardInterrupt):
+        sample()
+    for job in double.jobs():
+        job.wait_for_final_state(poll_interval=0.1)
+    with pytest.warns(UserWarning, match="repeats another"):
+        assert_whole(sample())
+
+
+def test_a_job_that_was_given_up_but_not_replaced_is_taken_back(double):
+    double.api.paused = True
+    submit()
+    qg.open_run("runs", backend=ServiceDouble().backend("ibm_manila")).cancel()
+    double.api.paused = False
+    assert_whole(sample())
+    assert statuses(double) == {"COMPLETED": 3}
 
 
 def test_another_account_never_resubmits_jobs_that_it_cannot_see(double):
