@@ -38,6 +38,7 @@ def resolve(backend: Any, settings: Settings, *, estimating: bool = False) -> Ru
     if isinstance(backend, Rehearsal):
         name = f"rehearsal of {backend.device.name}"
         traits = Traits(name=name, device=backend.device, approximate=APPROXIMATION, noisy=True)
+        traits = replace(traits, variant=_variant(backend.device, None, {}))
         return LocalRunner(traits, OneByOne(ExactEngine(backend.device)))
     if isinstance(backend, BackendV2):
         return _of_device(backend, settings.mode, settings, estimating)
@@ -222,10 +223,12 @@ def _traits(backend: BackendV2) -> Traits:
     noise = backend.options.noise_model if is_aer(backend) else None
     noise = None if noise is None or noise.is_ideal() else noise
     coupled = backend.coupling_map is not None
+    truncation = _truncation(backend) if is_aer(backend) else {}
     supported = backend.configuration().basis_gates if is_aer(backend) else backend.operation_names
     return Traits(
         name=backend.name,
-        variant=noise and _noise_digest(noise),
+        variant=_variant(backend, noise, truncation),
+        approximate=f"Aer truncates the state: {truncation}" if truncation else None,
         device=backend if coupled else None,
         gates=[gate for gate in (*STANDARD_GATES, "u", "u3", "ecr") if gate in supported],
         noisy=noise is not None or (coupled and not is_aer(backend)),
@@ -235,10 +238,25 @@ def _traits(backend: BackendV2) -> Traits:
     )
 
 
-def _noise_digest(noise: Any) -> str:
-    """Tell noise models apart, which all simulate under one name. Their ids are random."""
-    errors = noise.to_dict(serializable=True)["errors"]
-    return digest([{key: value for key, value in e.items() if key != "id"} for e in errors])
+def _truncation(simulator: Any) -> dict[str, Any]:
+    """Return the options, if any, with which Aer gives up exactness."""
+    if simulator.options.method != "matrix_product_state":
+        return {}
+    bond = simulator.options.matrix_product_state_max_bond_dimension
+    threshold = simulator.options.matrix_product_state_truncation_threshold
+    return {"max_bond": bond, "threshold": threshold} if bond or threshold > 1e-16 else {}
+
+
+def _variant(backend: BackendV2, noise: Any, truncation: dict[str, Any]) -> str | None:
+    """Tell apart backends that share a name: Aer's settings, or generic devices' couplers."""
+    parts: list[Any] = [truncation] if truncation else []
+    if noise is not None:
+        # The ids of a noise model's errors are random.
+        errors = noise.to_dict(serializable=True)["errors"]
+        parts += [{key: value for key, value in e.items() if key != "id"} for e in errors]
+    if isinstance(backend, GenericBackendV2) and backend.coupling_map is not None:
+        parts.append(sorted(backend.coupling_map.get_edges()))
+    return digest(parts) if parts else None
 
 
 def _check_no_mode(settings: Settings, session: Any) -> None:

@@ -12,6 +12,7 @@ import networkx as nx
 import numpy as np
 import pytest
 from qiskit.primitives import BaseSamplerV2, StatevectorSampler
+from qiskit.providers.fake_provider import GenericBackendV2
 from qiskit_aer import AerSimulator
 from qiskit_aer.noise import NoiseModel, ReadoutError
 from qiskit_ibm_runtime import exceptions
@@ -212,3 +213,18 @@ def test_opening_what_is_not_a_run_says_so():
     os.truncate(next(Path("runs").glob("runs/*.json")), 20)
     with pytest.raises(ValueError, match="No shots are lost"):
         qg.open_run("runs")
+
+
+def test_backends_that_share_a_name_but_not_their_shots_are_stored_apart():
+    def bits(backend):
+        (shots,) = qg.sample(qg.qaoa(1), nx.path_graph(3), None, 100, backend, store="runs")
+        return shots.bits.tobytes(), "approximate" in shots.metadata
+
+    mps = {"method": "matrix_product_state"}
+    capped = bits(AerSimulator(**mps, matrix_product_state_max_bond_dimension=1))
+    exact = bits(AerSimulator(**mps))
+    assert capped[0] != exact[0]
+    assert (capped[1], exact[1]) == (True, False)
+    line = {"coupling_map": [[0, 1], [1, 2]]}
+    first = bits(GenericBackendV2(3, seed=1, **line))
+    assert first == bits(GenericBackendV2(3, seed=2, **line)) != bits(GenericBackendV2(3, seed=1))
