@@ -9,6 +9,9 @@ from qgraph_qiskit.encoding import Program
 from qgraph_qiskit.simulation.memory import available_memory, fits
 from qgraph_qiskit.symmetry import Orbit
 
+# Seconds and bytes, by engine.
+Costs = dict[str, tuple[float, int]]
+
 STATEVECTOR = "statevector"
 ENGINES = (STATEVECTOR, "depth_one", "light_cone")
 MAX_SECONDS = 7 * 24 * 3600.0
@@ -49,37 +52,40 @@ def choose(program: Program, orbits: tuple[Orbit, ...], engine: str | None, stat
     """
     if engine in (None, STATEVECTOR) and program.num_qubits <= SMALL:
         return STATEVECTOR
-    costs: dict[str, tuple[float, int]] = {}
-    best, least = None, MAX_SECONDS
+    costs: Costs = {}
     for name in [engine] if engine else ENGINES:
-        if best and not _worth_asking(name, least, program, orbits):
-            continue
-        extra = (states,) if name == STATEVECTOR else ()
-        if (cost := module(name).cost(program, orbits, *extra)) is not None:
+        if (cost := _estimate(name, program, orbits, states, costs)) is not None:
             costs[name] = cost
-            if cost[0] < least and fits(cost[1]):
-                best, least = name, cost[0]
     if engine and not costs:
         raise ValueError(
             f"The engine {engine!r} is for {_SCOPE[engine]}. It does not apply to this model on "
             f"{program.graph.title}; leave engine out."
         )
-    if best is None:
+    if (best := _fastest(costs)) is None:
         raise MemoryError(_refusal(program, costs, orbits))
     return best
 
 
-def _worth_asking(engine: str, seconds: float, program: Program, orbits: tuple[Orbit, ...]) -> bool:
-    """Return whether an engine might beat `seconds` by more than its estimate itself costs."""
+def _fastest(costs: Costs) -> str | None:
+    """Return the fastest engine that fits. Memory is slow to look up, so time is compared first."""
+    timely = sorted((cost, name) for name, cost in costs.items() if cost[0] < MAX_SECONDS)
+    return next((name for (_, size), name in timely if fits(size)), None)
+
+
+def _estimate(
+    engine: str, program: Program, orbits: tuple[Orbit, ...], states: int, known: Costs
+) -> tuple[float, int] | None:
+    """Return an engine's cost; None if it does not apply, or if asking costs more than it saves."""
+    if engine == STATEVECTOR:
+        return module(engine).cost(program, orbits, states)
     if engine == "depth_one":
-        return seconds > 5e-4
-    weight = max(orbit.weight for orbit in orbits)
-    return seconds > (3e-3 if weight <= 2 else 0.03 if 4 * weight <= program.num_qubits else 60)
+        quick = known and known[STATEVECTOR][0] <= 5e-4
+        return None if quick else module(engine).cost(program, orbits)
+    rival = known[best][0] if (best := _fastest(known)) else MAX_SECONDS
+    return module(engine).cost(program, orbits, states, rival=rival) if rival > 3e-3 else None
 
 
-def _refusal(
-    program: Program, costs: dict[str, tuple[float, int]], orbits: tuple[Orbit, ...]
-) -> str:
+def _refusal(program: Program, costs: Costs, orbits: tuple[Orbit, ...]) -> str:
     free = available_memory()
     reasons = []
     for name, (seconds, size) in costs.items():
@@ -89,7 +95,7 @@ def _refusal(
             most = program.num_qubits - math.ceil(math.log2(size) - math.log2(free))
             reasons.append(f"{name} needs {_bytes(size)}, and fits at most {most} nodes")
         else:
-            reasons.append(f"{name} needs at least {_bytes(size)}")
+            reasons.append(f"{name} needs about {_bytes(size)}")
     remedy = "Use a smaller graph, or shots on a device."
     if orbits:
         remedy = (

@@ -17,7 +17,7 @@ from scipy.stats import chisquare
 import qgraph_qiskit as qg
 from qgraph_qiskit import simulation
 from qgraph_qiskit.encoding import ISING, dicke
-from qgraph_qiskit.simulation import memory, statevector, workers
+from qgraph_qiskit.simulation import choice, memory, statevector, workers
 from qgraph_qiskit.simulation.zeros import symmetries
 
 ORBITS = [ISING, "Z[i] Z -> i"]
@@ -159,6 +159,31 @@ def test_the_engine_is_chosen_by_cost():
     assert qg.exact(qg.qaoa(1), nx.cycle_graph(8)).engine == "statevector"
     assert qg.exact(qg.qaoa(1), nx.cycle_graph(26), max_weight=2).engine == "depth_one"
     assert qg.exact(qg.qaoa(2), nx.cycle_graph(60), max_weight=2).engine == "light_cone"
+
+
+HOPPING = qg.Encoding(["Y", {"x[i,j] X[i] X[j]": 1, "x[i,j] Y[i] Y[j]": 1}])
+
+
+@pytest.mark.parametrize(
+    ("encoding", "graph", "orbit", "engine"),
+    [
+        (qg.extended_qaoa(3), nx.cycle_graph(28), "Z^3", "light_cone"),
+        (qg.qaoa(2), nx.cycle_graph(24), "Z[i] Z[j] -> i,j", "light_cone"),
+        (qg.qaoa(3), nx.gnp_random_graph(22, 0.3, seed=1), ISING, "statevector"),
+        (HOPPING, nx.random_regular_graph(3, 16, seed=1), ISING, "statevector"),
+        (HOPPING, nx.random_regular_graph(3, 22, seed=1), ISING, "statevector"),
+        (HOPPING, nx.disjoint_union_all([nx.path_graph(4)] * 6), ISING, "light_cone"),
+    ],
+)
+def test_the_cost_of_cones_counts_equal_ones_once_and_series_in_full(
+    encoding, graph, orbit, engine
+):
+    assert choice.choose(encoding.program(graph), (qg.Orbit(orbit),), None, 1) == engine
+
+
+def test_a_sum_of_one_qubit_terms_needs_no_spare_states():
+    program = qg.Encoding([ISING, {"X": 1, "Z": 0.5}]).program(nx.path_graph(28))
+    assert statevector.cost(program, ())[1] == 16 << 28
 
 
 def test_a_graph_too_large_is_named_before_any_work(runs):

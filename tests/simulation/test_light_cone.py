@@ -122,6 +122,7 @@ def test_cost_follows_the_largest_cone():
     cubic = nx.random_regular_graph(3, 156, seed=0)
     assert light_cone.cost(qg.qaoa(2).program(cubic), orbits)[1] < 2**24
     assert light_cone.cost(qg.qaoa(3).program(cubic), orbits)[1] >= 16 * 2**30
+    assert 8 * 2**30 <= light_cone.cost(qg.qaoa(3).program(cubic), orbits, 1)[1] < 9 * 2**30
     assert light_cone.cost(qg.qaoa(6).program(cubic), orbits) is None
     assert light_cone.cost(qg.qaoa(2).program(cubic), [qg.Orbit("Z^8")]) is None
     assert light_cone.cost(qg.Encoding([ISING], dicke(2)).program(cubic), orbits) is None

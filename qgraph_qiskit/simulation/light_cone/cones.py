@@ -53,12 +53,17 @@ class Cutter:
         """Return the qubits in the cone of each site, padded with -1."""
         return tracing.site_cones(self._wiring, sites, self._trace)
 
+    def match(self, pieces: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return the distinct fingerprints, the first string with each, and each string's."""
+        prints = tracing.fingerprints(self._wiring, pieces, self._trace)
+        return np.unique(prints.view("V16").ravel(), True, True)
+
     def cones(self, pieces: np.ndarray) -> tuple[list[Cone], np.ndarray]:
         """Return the distinct cones of some strings, and which of them each string has."""
-        prints = tracing.fingerprints(self._wiring, pieces, self._trace)
-        _, firsts, which = np.unique(prints.view("V16").ravel(), True, True)
+        prints, firsts, which = self.match(pieces)
         layers = _layer_digest(self._program)
-        return [self._cut(pieces[k], layers + prints[k].tobytes()) for k in firsts], which
+        pairs = zip(pieces[firsts], prints, strict=True)
+        return [self._cut(sites, layers + mark.tobytes()) for sites, mark in pairs], which
 
     def _cut(self, sites: np.ndarray, key: bytes) -> Cone:
         program, place = self._program, self._trace.place

@@ -1,5 +1,6 @@
 """Light cones as an engine: its cost, values and vector-Jacobian products."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,17 +11,23 @@ from qgraph_qiskit.encoding import Program, Rotation
 from qgraph_qiskit.simulation import statevector
 from qgraph_qiskit.simulation.counting import count_assignments
 from qgraph_qiskit.simulation.light_cone.cones import Cone
-from qgraph_qiskit.simulation.light_cone.plan import letter_cones, plan_of, split
+from qgraph_qiskit.simulation.light_cone.plan import (
+    Split,
+    distinct_sizes,
+    letter_cones,
+    plan_of,
+    split,
+)
 from qgraph_qiskit.simulation.light_cone.tracing import MAX_QUBITS
 from qgraph_qiskit.simulation.memo import Memo
 from qgraph_qiskit.simulation.workers import spread
 from qgraph_qiskit.symmetry import Orbit
 from qgraph_qiskit.symmetry.orbit import MAX_TERMS
 
-# Rough seconds: to list one string, to set up one cone, and for one amplitude of one layer.
-_STRING, _CONE, _AMPLITUDE = 5e-7, 4e-4, 7e-10
-# A state this small is always quicker whole than in cones, so `cost` does not look inside.
-_FEW_QUBITS = 16
+# Rough seconds: for any plan, to list one string, and to find which cone one string has.
+_SET_UP, _STRING, _MATCH = 5e-4, 5e-7, 4e-6
+# `cost` spends at most about so many seconds on finding equal cones.
+_PATIENCE = 1.0
 # Cones up to this size run side by side; larger ones run in turn, each on all threads.
 _SIDE_BY_SIDE = 18
 # `cost` bounds the cones of an orbit with free letters beyond this many strings, unlisted.
@@ -31,47 +38,61 @@ _VALUES: Memo[float] = Memo(2**24, lambda _: 500)
 _GRADIENTS: Memo[np.ndarray] = Memo(2**24, lambda gradient: 500 + 2 * gradient.nbytes)
 
 
-def cost(program: Program, orbits: Sequence[Orbit]) -> tuple[float, int] | None:
+def cost(
+    program: Program, orbits: Sequence[Orbit], states: int = 2, *, rival: float = math.inf
+) -> tuple[float, int] | None:
     """Estimate seconds and bytes, or return None where light cones do not apply.
 
-    They need a product state, and orbits with few enough strings to list. The estimate takes no
-    credit for equal cones.
+    They need a product state, and orbits with few enough strings to list. `states` is 1 for values
+    and 2 for gradients. The estimate is refined only if it might then beat the `rival` seconds.
     """
-    n, layers = program.num_qubits, len(program.operations)
+    n = program.num_qubits
     if program.initial_state.name == "dicke" or any(
         isinstance(item, Rotation) and not isinstance(item.axis, str) for item in program.operations
     ):
         return None
-    placements = [orbit.placements(n) for orbit in orbits]
-    if max(placements, default=0) > MAX_TERMS:
+    counts = {o: o.placements(n) * count_assignments(o, program.graph) for o in orbits}
+    if max(counts.values(), default=0) > MAX_TERMS:
         return None
-    if n <= _FEW_QUBITS:
-        return (1 + sum(placements)) * n * (_CONE + _AMPLITUDE * layers * 2**n), _bytes(n)
-    counts = [
-        k * count_assignments(o, program.graph) for o, k in zip(orbits, placements, strict=True)
-    ]
-    if max(counts, default=0) > MAX_TERMS:
+    listing = _SET_UP + _STRING * sum(counts.values())
+    listed = sum(count * (40 + 60 * orbit.weight) for orbit, count in counts.items())
+    if 2 * listing > rival:
+        # The strings are listed once here and once more for the plan.
+        return 2 * listing, listed
+    matching = _MATCH * sum(counts.values())
+    affordable = matching < min(rival / 3, _PATIENCE)
+    splits, tally = _count_cones(program, counts, list_all=affordable)
+    if tally[MAX_QUBITS]:
         return None
-    singles = letter_cones(program, orbits)
-    tally = np.zeros(MAX_QUBITS + 1)
-    for orbit, count in zip(orbits, counts, strict=True):
-        if count > _LISTED and count > 20 * n:
+    sizes = np.arange(MAX_QUBITS + 1)
+    set_up, work, spare = statevector.effort(program, sizes / n)
+    each = set_up + work * 2.0**sizes
+    least, most = listing + matching + (tally > 0) @ each, listing + tally @ each
+    if affordable and least < rival and not most < rival < math.inf:
+        tally = np.bincount(distinct_sizes(program, splits), minlength=len(sizes))
+        listing += matching
+    largest = int(np.flatnonzero(tally).max(initial=0))
+    folded = statevector.can_fold(program) and all(orbit.is_diagonal for orbit in orbits)
+    # Small cones run on every thread at once.
+    amplitudes = max(1 << largest >> folded, parallel.threads() << min(largest, _SIDE_BY_SIDE))
+    return listing + float(tally @ each), 16 * (states + spare) * amplitudes + listed
+
+
+def _count_cones(
+    program: Program, counts: dict[Orbit, int], *, list_all: bool
+) -> tuple[list[Split], np.ndarray]:
+    """Return the orbits that were listed, and at most how many cones have each size."""
+    n, singles = program.num_qubits, letter_cones(program, list(counts))
+    splits, tally = [], np.zeros(MAX_QUBITS + 1)
+    for orbit, count in counts.items():
+        if not list_all and count > max(_LISTED, 20 * n):
             widest = sum((singles[letter] >= 0).sum(axis=1).max() for letter in orbit.letters)
             tally[min(widest, n, MAX_QUBITS)] += count
         elif count and orbit.weight:
-            sizes = np.minimum(split(program, orbit, singles).sizes, MAX_QUBITS)
+            splits.append(split(program, orbit, singles))
+            sizes = np.minimum(splits[-1].sizes, MAX_QUBITS)
             tally += np.bincount(sizes[sizes > 0], minlength=MAX_QUBITS + 1)
-    if tally[MAX_QUBITS]:
-        return None
-    largest = int(np.flatnonzero(tally).max(initial=0))
-    seconds = tally @ (_CONE + _AMPLITUDE * (layers + 2) * 2.0 ** np.arange(MAX_QUBITS + 1))
-    listed = sum(count * (40 + 60 * o.weight) for o, count in zip(orbits, counts, strict=True))
-    return _CONE + _STRING * sum(counts) + float(seconds), _bytes(largest) + listed
-
-
-def _bytes(num_qubits: int) -> int:
-    """Allow for a state and its adjoint, on every thread if they run side by side."""
-    return max(32 << num_qubits, parallel.threads() * 32 << min(num_qubits, _SIDE_BY_SIDE))
+    return splits, tally
 
 
 def values(program: Program, params: np.ndarray, orbits: Sequence[Orbit]) -> list[np.ndarray]:

@@ -102,10 +102,7 @@ def _build(program: Program, orbits: Sequence[Orbit]) -> Plan:
         raise ValueError(
             f"A light cone on {program.graph.title} has {tracing.MAX_QUBITS} qubits or more."
         )
-    width = max([1, *(orbit.weight for orbit in orbits)])
-    pieces = np.concatenate([np.empty((0, width), np.intp), *(_pieces(s, width) for s in splits)])
-    pieces.sort(axis=1)
-    _, firsts, which = np.unique(pieces.view(f"V{pieces.itemsize * width}").ravel(), True, True)
+    pieces, firsts, which = _distinct_pieces(splits)
     cones, cone_of_piece = Cutter(program).cones(pieces[firsts])
     numbers, start, sums = cone_of_piece[which], 0, []
     for orbit, part in zip(orbits, splits, strict=True):
@@ -115,6 +112,22 @@ def _build(program: Program, orbits: Sequence[Orbit]) -> Plan:
         shares = part.strings.coefficients / norm.ravel()[entries]
         sums.append(Sum(factors, shares, entries, norm.shape))
     return Plan(cones, sums)
+
+
+def distinct_sizes(program: Program, splits: Sequence[Split]) -> np.ndarray:
+    """Return the qubit count of each distinct cone, without cutting any out."""
+    pieces, firsts, _ = _distinct_pieces(splits)
+    sizes = np.concatenate([np.empty(0, np.intp), *(s.sizes[s.sizes > 0] for s in splits)])
+    return sizes[firsts][Cutter(program).match(pieces[firsts])[1]]
+
+
+def _distinct_pieces(splits: Sequence[Split]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return all pieces, the first of each kind, and the kind of each."""
+    width = max([1, *(part.sites.shape[1] for part in splits)])
+    pieces = np.concatenate([np.empty((0, width), np.intp), *(_pieces(s, width) for s in splits)])
+    pieces.sort(axis=1)
+    _, firsts, which = np.unique(pieces.view(f"V{pieces.itemsize * width}").ravel(), True, True)
+    return pieces, firsts, which
 
 
 def _pieces(part: Split, width: int) -> np.ndarray:

@@ -2,13 +2,15 @@
 
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
-from qgraph_qiskit.encoding import Exponential, Program
+from qgraph_qiskit.encoding import Program
 from qgraph_qiskit.measurement import Moments
 from qgraph_qiskit.simulation.statevector.circuit import Circuit, can_fold
 from qgraph_qiskit.simulation.statevector.diagonal import correlations, moments
+from qgraph_qiskit.simulation.statevector.exponential import needs_series
 from qgraph_qiskit.simulation.statevector.paulis import to_masks
 from qgraph_qiskit.simulation.statevector.readout import (
     Readout,
@@ -25,25 +27,40 @@ from qgraph_qiskit.symmetry import Orbit, Strings
 
 Pullback = Callable[[Sequence[np.ndarray]], np.ndarray]
 
-# Rough seconds for one amplitude: of one operation, of one Pauli string, and of a readout.
-_OPERATION, _STRING, _READOUT = 7e-10, 2e-10, 2e-9
-_SET_UP = 1e-4
+# Rough seconds for one amplitude: of one layer, of one Pauli string, and of a readout.
+_LAYER, _STRING, _READOUT = 1e-9, 2e-10, 1e-9
+# Rough seconds of Python: for one operation, and for one series.
+_SET_UP, _SERIES = 2e-5, 5e-4
 
 
 def cost(program: Program, orbits: tuple[Orbit, ...], states: int = 1) -> tuple[float, int]:
     """Return rough seconds, and the bytes of `states` state vectors with any spare ones."""
-    graph, work = program.graph, _READOUT + _OPERATION * len(program.operations)
-    exponentials = [item for item in program.operations if isinstance(item, Exponential)]
-    for exponential in exponentials:
-        size = sum(len(strings) for _, strings in exponential.parts)
-        work += _STRING * size * (20 + size / 4)
-    if program.num_qubits < 64:
-        mixed = [chosen for letter, _, chosen in by_letter(orbits) if not letter]
-        for orbit in mixed[0] if mixed else ():
+    graph, (set_up, work, spare) = program.graph, effort(program)
+    for letter, _, chosen in by_letter(orbits) if program.num_qubits < 64 else ():
+        work += 2 * _LAYER * (letter in ("X", "Y"))
+        for orbit in () if letter else chosen:
             work += _STRING * orbit.placements(graph.num_nodes) * len(orbit.assignments(graph)[1])
     stored = program.num_qubits - _folds(program, orbits)
-    seconds = _SET_UP + math.ldexp(work, min(stored, 900))
-    return seconds, 16 * (states + 2 * bool(exponentials)) << stored
+    return set_up + math.ldexp(work, min(stored, 900)), 16 * (states + spare) << stored
+
+
+def effort(program: Program, share: Any = 1.0) -> tuple[float, Any, int]:
+    """Return a run's rough seconds of set-up and for each amplitude, and its spare states.
+
+    Args:
+        program: What to run.
+        share: The fraction of its terms that take part, or an array of such fractions.
+    """
+    series, work = 0, _READOUT + 0 * share
+    for operation in program.operations:
+        blocks = [strings for _, strings in parts_of(operation)]
+        if needs_series(operation):
+            size = share * sum(map(len, blocks))
+            series, work = series + 1, work + _STRING * size * (20 + size / 4)
+        elif any(len(strings.letters) > 1 for strings in blocks):
+            # One-qubit rotations merge with their neighbours.
+            work += _LAYER
+    return _SET_UP * (3 + len(program.operations)) + _SERIES * series, work, 2 * bool(series)
 
 
 class Simulation:

@@ -22,7 +22,7 @@ class Propagator:
 
     def __init__(self, register: Register, exponential: Exponential) -> None:
         self.register = register
-        parts = [(angle, strings) for angle, strings in exponential.parts if strings.qubits.size]
+        parts = _acting(exponential)
         self.angles = [angle for angle, _ in parts]
         self.paulis = to_masks([strings for _, strings in parts])
         self.coefficients = np.concatenate([[], *(strings.coefficients for _, strings in parts)])
@@ -97,14 +97,20 @@ class Propagator:
             add_products(register, (current, state), _IDENTITY, 2 * series[k : k + 1])
 
 
-def simplified(operation: Operation, num_qubits: int) -> Operation:
-    """Return an exponential of one-qubit terms under one angle as the rotation that it is."""
+def needs_series(operation: Operation) -> bool:
+    """Return whether an operation is an exponential of more than one-qubit terms under one angle."""
     if isinstance(operation, Rotation):
-        return operation
-    parts = [(angle, strings) for angle, strings in operation.parts if strings.qubits.size]
+        return False
+    parts = _acting(operation)
     factors = {angle.factors for angle, _ in parts}
-    if len(factors) != 1 or any(len(strings.letters) > 1 for _, strings in parts):
+    return len(factors) != 1 or any(len(strings.letters) > 1 for _, strings in parts)
+
+
+def simplified(operation: Operation, num_qubits: int) -> Operation:
+    """Return an exponential that needs no series as the rotation that it is."""
+    if isinstance(operation, Rotation) or needs_series(operation):
         return operation
+    parts = _acting(operation)
     field = np.zeros((num_qubits, 3))
     for angle, strings in parts:
         column = field[:, "XYZ".index(strings.letters)]
@@ -112,7 +118,12 @@ def simplified(operation: Operation, num_qubits: int) -> Operation:
     strengths = np.linalg.norm(field, axis=1)
     axes = field / np.where(strengths, strengths, 1)[:, None]
     terms = Strings("Z", np.arange(num_qubits)[:, None], strengths, np.zeros(num_qubits, int))
-    return Rotation(axes, (terms,), Angle(1.0, *factors))
+    return Rotation(axes, (terms,), Angle(1.0, parts[0][0].factors))
+
+
+def _acting(exponential: Exponential) -> list[tuple[Angle, Strings]]:
+    """Return the parts that are more than a global phase."""
+    return [(angle, strings) for angle, strings in exponential.parts if strings.qubits.size]
 
 
 def _order(radius: float) -> int:
