@@ -19,7 +19,13 @@ from qgraph_qiskit.execution.local import LocalRunner, OneByOne
 from qgraph_qiskit.execution.primitives import estimator_options, runtime_options
 from qgraph_qiskit.execution.rehearsals import APPROXIMATION, ExactEngine, Rehearsal
 from qgraph_qiskit.execution.runner import STANDARD_GATES, Runner, Traits
-from qgraph_qiskit.execution.samplers import PrimitiveEngine, backend_of, is_aer, own_seed
+from qgraph_qiskit.execution.samplers import (
+    PrimitiveEngine,
+    backend_of,
+    is_aer,
+    own_seed,
+    source_of,
+)
 from qgraph_qiskit.execution.settings import Settings
 from qgraph_qiskit.execution.tasks import digest
 from qgraph_qiskit.hardware import fake_device
@@ -195,6 +201,7 @@ def _of_primitive(primitive: Any, settings: Settings, estimating: bool) -> Runne
         paid=_is_runtime(device, "IBMBackend"),
         simulated=simulated or is_aer(device) or _is_fake(device),
         seed=own_seed(primitive),
+        inner_seed=own_seed(source_of(primitive)),
     )
     return LocalRunner(traits, PrimitiveEngine(primitive))
 

@@ -77,7 +77,8 @@ def pack(work: Iterable[Work], settings: Settings, traits: Traits) -> list[Job]:
     groups = defaultdict(list)
     for item in work:
         groups[item.piece.start, item.piece.shots].append(item)
-    seed = secrets.randbits(63) if settings.seed is None else settings.seed
+    seed = traits.inner_seed if settings.seed is None else settings.seed
+    seed = secrets.randbits(63) if seed is None else seed
     return [
         _job(members, seed, settings, traits)
         for group in groups.values()

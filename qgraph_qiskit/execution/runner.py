@@ -33,6 +33,7 @@ class Traits:
         simulated: Whether it is known to cost no QPU time.
         max_circuits: The most circuits in a job.
         seed: The seed that the user gave to the backend, for a run that has none.
+        inner_seed: Failing both, that of a sampler inside it. It is no part of the keys.
         checkpoints: Whether jobs cost nothing, and are kept short so that a crash loses little.
     """
 
@@ -47,6 +48,7 @@ class Traits:
     simulated: bool = True
     max_circuits: int | None = None
     seed: int | None = None
+    inner_seed: int | None = None
     checkpoints: bool = False
 
     @cached_property

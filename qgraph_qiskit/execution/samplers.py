@@ -2,16 +2,22 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import numpy as np
-from qiskit.primitives import BackendSamplerV2, StatevectorEstimator, StatevectorSampler
+from qiskit.primitives import (
+    BackendSamplerV2,
+    BaseSamplerV2,
+    StatevectorEstimator,
+    StatevectorSampler,
+)
 from qiskit.providers import BackendV2
 
 from qgraph_qiskit.execution.local import Collect
 from qgraph_qiskit.execution.noise import active_part
 from qgraph_qiskit.execution.primitives import read_outputs, run_primitive
+from qgraph_qiskit.execution.records import Output
 from qgraph_qiskit.execution.runner import Job, Prepared
 
 _STATEVECTOR = (StatevectorSampler, StatevectorEstimator)
@@ -40,12 +46,20 @@ def own_seed(primitive: Any) -> int | None:
     return int(seed) if isinstance(seed, int | np.integer) else None
 
 
+def source_of(primitive: Any) -> Any:
+    """Return the simulating sampler that a user's own wraps, or else the primitive itself."""
+    parts = [primitive, *getattr(primitive, "__dict__", {}).values()]
+    samplers = (part for part in parts if isinstance(part, BaseSamplerV2))
+    return next(filter(_seed_slot, samplers), primitive)
+
+
 class PrimitiveEngine:
     """The `Engine` of a `BaseSamplerV2` or a `BaseEstimatorV2`."""
 
     def __init__(self, primitive: Any) -> None:
         self._primitive = primitive
         self._backend = backend_of(primitive)
+        self._source = source_of(primitive)
 
     def check(self, circuit: Prepared, shots: int) -> None:
         width = len(active_part(circuit))
@@ -61,38 +75,44 @@ class PrimitiveEngine:
 
     def start(self, job: Job, advance: Callable[[int], None]) -> Collect:
         size = 1 if self._repeats_shots(job) else len(job.circuits)
-        calls = []
-        for first in range(0, len(job.circuits), size):
-            circuits = job.circuits[first : first + size]
-            with self._seeded(job.seeds[first]) as in_process:
+        outputs: list[Output] = []
+        handle = None
+        with ExitStack() as stack:
+            for first in range(0, len(job.circuits), size):
+                if handle is not None:
+                    outputs += read_outputs(handle.result(), size)
+                stack.enter_context(self._seeded(job.seeds[first]))
+                circuits = job.circuits[first : first + size]
                 handle = run_primitive(self._primitive, circuits, job.shots)
-                # Such a sampler reads its seed later, on a thread of its own.
-                calls.append((handle, handle.result() if in_process else None, len(circuits)))
-        return lambda: [
-            output
-            for handle, result, count in calls
-            for output in read_outputs(handle.result() if result is None else result, count)
-        ]
+            # A simulating sampler reads its seed later, on a thread of its own.
+            lent = stack.pop_all()
+
+        def collect() -> list[Output]:
+            with lent:
+                return outputs + read_outputs(handle.result(), size)  # type: ignore[union-attr]
+
+        return collect
 
     def _repeats_shots(self, job: Job) -> bool:
         """Return whether circuits sent in one call would share their randomness."""
-        if hasattr(getattr(self._primitive, "options", None), "simulator"):
-            return own_seed(self._primitive) is not None
-        noisy = getattr(getattr(self._backend, "options", None), "noise_model", None) is not None
-        return noisy and job.shots > _AER_SEED_STRIDE and _seed_slot(self._primitive) is not None
+        if hasattr(getattr(self._source, "options", None), "simulator"):
+            return own_seed(self._source) is not None
+        options = getattr(backend_of(self._source), "options", None)
+        noisy = getattr(options, "noise_model", None) is not None
+        return noisy and job.shots > _AER_SEED_STRIDE and _seed_slot(self._source) is not None
 
     @contextmanager
-    def _seeded(self, seed: int) -> Iterator[bool]:
+    def _seeded(self, seed: int) -> Iterator[None]:
         """Lend a simulating sampler a seed for one call: its own would repeat the same shots."""
-        slot = _seed_slot(self._primitive)
+        slot = _seed_slot(self._source)
         if slot is None:
-            yield False
+            yield
             return
         original = getattr(*slot)
-        generator = isinstance(self._primitive, _STATEVECTOR)
+        generator = isinstance(self._source, _STATEVECTOR)
         setattr(*slot, np.random.default_rng(seed) if generator else seed)
         try:
-            yield True
+            yield
         finally:
             setattr(*slot, original)
 

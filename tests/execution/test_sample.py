@@ -5,7 +5,12 @@ import pytest
 from qiskit import ClassicalRegister, QuantumCircuit
 from qiskit.circuit import Parameter
 from qiskit.circuit.library import PauliEvolutionGate
-from qiskit.primitives import BackendSamplerV2, StatevectorEstimator, StatevectorSampler
+from qiskit.primitives import (
+    BackendSamplerV2,
+    BaseSamplerV2,
+    StatevectorEstimator,
+    StatevectorSampler,
+)
 from qiskit.providers.basic_provider import BasicSimulator
 from qiskit.providers.fake_provider import GenericBackendV2
 from qiskit.quantum_info import SparsePauliOp
@@ -35,6 +40,14 @@ def noisy_aer(flip):
     return AerSimulator(noise_model=model, method="statevector")
 
 
+class Wrapper(BaseSamplerV2):
+    def __init__(self, inner):
+        self.inner = inner
+
+    def run(self, pubs, *, shots=None):
+        return self.inner.run(pubs, shots=shots)
+
+
 BACKENDS = {
     "aer": lambda: "aer",
     "native": lambda: "native",
@@ -45,6 +58,7 @@ BACKENDS = {
     "noisy aer": lambda: noisy_aer(0.05),
     "other simulator": BasicSimulator,
     "statevector sampler": lambda: StatevectorSampler(seed=5),
+    "wrapped sampler": lambda: Wrapper(StatevectorSampler(seed=5)),
     "aer sampler": lambda: SamplerV2(seed=5),
     "backend sampler": lambda: BackendSamplerV2(backend=AerSimulator()),
     "runtime sampler": lambda: Sampler(AerSimulator(), {"simulator": {"seed_simulator": 5}}),
@@ -89,9 +103,10 @@ def test_long_noisy_runs_share_no_stretch_of_shots(wrap):
     assert results[1].bits[:50].tobytes() not in results[0].bits.tobytes()
 
 
-def test_a_samplers_own_seed_is_used_and_left_as_it_was():
+@pytest.mark.parametrize("wrap", [lambda sampler: sampler, Wrapper])
+def test_a_samplers_own_seed_is_used_and_left_as_it_was(wrap):
     sampler = SamplerV2(seed=3)
-    first, second = (qg.sample(ENC, GRAPHS[0], backend=sampler)[0].bits for _ in range(2))
+    first, second = (qg.sample(ENC, GRAPHS[0], backend=wrap(sampler))[0].bits for _ in range(2))
     assert np.array_equal(first, second)
     assert sampler.seed == 3
 

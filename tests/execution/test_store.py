@@ -228,3 +228,23 @@ def test_backends_that_share_a_name_but_not_their_shots_are_stored_apart():
     line = {"coupling_map": [[0, 1], [1, 2]]}
     first = bits(GenericBackendV2(3, seed=1, **line))
     assert first == bits(GenericBackendV2(3, seed=2, **line)) != bits(GenericBackendV2(3, seed=1))
+
+
+def test_a_seeded_samplers_job_is_awaited_again_not_sent_again():
+    class Slow(StatevectorSampler):
+        calls = 0
+
+        def run(self, pubs, *, shots=None):
+            self.calls += 1
+            job, faults = super().run(pubs, shots=shots), [TimeoutError()]
+
+            def result():
+                if faults:
+                    raise faults.pop()
+                return job.result()
+
+            return SimpleNamespace(result=result)
+
+    sampler = Slow(seed=1)
+    assert numbers(sample(sampler)) == [0, 1, 2, 3]
+    assert (sampler.calls, sampler.seed) == (4, 1)
