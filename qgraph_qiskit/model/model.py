@@ -119,9 +119,9 @@ class Model:
         params = self.check_params(params)
         if not self.is_exact:
             return self.sweep(graphs, [params])[0]
-        from qgraph_qiskit.simulation import expectations
+        from qgraph_qiskit.simulation import iter_expectations
 
-        values = expectations(self.encoding, graphs, *self._request(params), **self._settings)
+        values = iter_expectations(self.encoding, graphs, *self._request(params), **self._settings)
         return self._gather(self.readout.combine(row, params) for row in values)
 
     def sweep(self, graphs: Any, points: Iterable[ArrayLike]) -> list[Any]:

@@ -1,6 +1,13 @@
 """Exact values and gradients, from the cheapest of three engines."""
 
-from qgraph_qiskit.simulation.batches import check_fits, expectations, jacobian, value_and_vjp, vjp
+from qgraph_qiskit.simulation.batches import (
+    check_fits,
+    expectations,
+    iter_expectations,
+    jacobian,
+    value_and_vjp,
+    vjp,
+)
 from qgraph_qiskit.simulation.choice import ENGINES
 from qgraph_qiskit.simulation.single import draw, exact, statevector_of
 
@@ -10,6 +17,7 @@ __all__ = [
     "draw",
     "exact",
     "expectations",
+    "iter_expectations",
     "jacobian",
     "statevector_of",
     "value_and_vjp",

@@ -1,8 +1,9 @@
 """Exact values and gradients for batches of graphs of mixed sizes."""
 
 import functools
+import itertools
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from qgraph_qiskit import parallel
 from qgraph_qiskit.encoding import Encoding
-from qgraph_qiskit.graphs import Graph, as_graph, as_graphs
+from qgraph_qiskit.graphs import Graph, as_graph, as_graphs, iter_graphs
 from qgraph_qiskit.simulation.choice import STATEVECTOR, check_engine
 from qgraph_qiskit.simulation.job import Job
 from qgraph_qiskit.simulation.memo import Memo
@@ -28,6 +29,8 @@ _SIDE_BY_SIDE = range(12, 21)
 # A graph that takes fewer seconds is mostly Python, and threads would only fight over the lock.
 _WORTH_A_THREAD = 2.5e-4
 _CHUNK = 256
+# So many graphs of an iterator are held at once, or 64 times as many to keep a cluster busy.
+_STREAMED = 1024
 # Values and gradients together never hold more than four complex128 state vectors.
 _MOST_BYTES = 64
 
@@ -53,19 +56,37 @@ def expectations(
         >>> round(float(pair), 4), spins.tolist()
         (0.6246, [0.0, 0.0])
     """
-    graphs, angles, wanted = _checked(encoding, graphs, params, orbits, engine)
-    keys = [graph.digest for graph in graphs] if len(graphs) != 1 else [""]
-    distinct = dict(zip(keys, graphs, strict=True))
+    return list(
+        iter_expectations(encoding, graphs, params, orbits, normalize=normalize, engine=engine)
+    )
+
+
+def iter_expectations(
+    encoding: Encoding,
+    graphs: Any,
+    params: ArrayLike | None,
+    orbits: Orbits,
+    *,
+    normalize: bool = True,
+    engine: str | None = None,
+) -> Iterator[Values]:
+    """Yield what `expectations` returns, holding only a batch of an iterator's graphs at a time.
+
+    A list is one batch, so that all of it is checked before any work.
+    """
+    angles, wanted = check_request(encoding, params, engine), _as_orbits(orbits)
+    size = _STREAMED * (64 if parallel.spreading() else 1) if isinstance(graphs, Iterator) else None
+    stream, first = iter_graphs(graphs), 0
 
     def values(graph: Graph, _: object) -> Values:
         return _job(encoding, graph, wanted, engine, 1).evaluate(angles, normalize)[0]
 
-    _refuse_early(encoding, graphs, wanted, engine, 1)
-    found = dict(zip(distinct, _over(values, [(g, None) for g in distinct.values()]), strict=True))
-    return [
-        found[key] if distinct.pop(key, None) else [value.copy() for value in found[key]]
-        for key in keys
-    ]
+    while batch := list(itertools.islice(stream, size)):
+        # A lone graph is refused by its own job, so it need not be planned twice.
+        if first or len(batch) > 1:
+            _refuse(encoding, batch, wanted, engine, 1, first=first)
+        yield from _once_each(values, batch)
+        first += len(batch)
 
 
 def value_and_vjp(
@@ -89,7 +110,8 @@ def value_and_vjp(
         values, pullback = _job(encoding, graph, wanted, engine, 2).evaluate(angles, normalize)
         return values, pullback(cotangent(position, values))
 
-    _refuse_early(encoding, graphs, wanted, engine, 2)
+    if len(graphs) > 1:
+        _refuse(encoding, graphs, wanted, engine, 2)
     results = _over(step, [(graph, position) for position, graph in enumerate(graphs)])
     gradients = np.array([gradient for _, gradient in results]).reshape(len(graphs), len(angles))
     return [values for values, _ in results], gradients
@@ -160,20 +182,24 @@ def _checked(
     encoding: Encoding, graphs: Any, params: ArrayLike | None, orbits: Orbits, engine: str | None
 ) -> tuple[list[Graph], np.ndarray, tuple[Orbit, ...]]:
     angles = check_request(encoding, params, engine)
-    wanted = tuple(map(Orbit, [orbits] if isinstance(orbits, str | Orbit) else orbits))
-    return as_graphs(graphs), angles, wanted
+    ready = type(graphs) is list and set(map(type, graphs)) == {Graph}
+    return graphs if ready else as_graphs(graphs), angles, _as_orbits(orbits)
 
 
-def _refuse_early(
-    encoding: Encoding,
-    graphs: list[Graph],
-    orbits: tuple[Orbit, ...],
-    engine: str | None,
-    states: int,
-) -> None:
-    """A lone graph is refused by its own job, so it need not be planned twice."""
-    if len(graphs) > 1:
-        _refuse(encoding, graphs, orbits, engine, states)
+def _as_orbits(orbits: Orbits) -> tuple[Orbit, ...]:
+    return tuple(map(Orbit, [orbits] if isinstance(orbits, str | Orbit) else orbits))
+
+
+def _once_each(function: Callable[[Graph, Any], Values], graphs: list[Graph]) -> list[Values]:
+    """Return the values of each graph, as copies for one that has come before."""
+    keys = [graph.digest for graph in graphs] if len(graphs) > 1 else [""]
+    distinct = dict(zip(keys, graphs, strict=True))
+    results = _over(function, [(graph, None) for graph in distinct.values()])
+    found = dict(zip(distinct, results, strict=True))
+    return [
+        found[key] if distinct.pop(key, None) else [value.copy() for value in found[key]]
+        for key in keys
+    ]
 
 
 def _refuse(
@@ -182,10 +208,12 @@ def _refuse(
     orbits: tuple[Orbit, ...],
     engine: str | None,
     states: int,
+    *,
+    first: int = 0,
 ) -> None:
     sizes = {graph.num_nodes for graph in graphs}
     safe = {n for n in sizes if engine in (None, STATEVECTOR) and fits(_MOST_BYTES << n)}
-    for position, graph in enumerate(graphs):
+    for position, graph in enumerate(graphs, first):
         if graph.num_nodes not in safe:
             try:
                 _job(encoding, graph, orbits, engine, states)

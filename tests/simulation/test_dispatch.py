@@ -5,6 +5,7 @@ import subprocess
 import sys
 import threading
 import tracemalloc
+import weakref
 
 import joblib
 import networkx as nx
@@ -73,6 +74,26 @@ def test_equal_graphs_are_computed_once_and_share_no_array(runs):
     assert sorted(runs) == [4, 5]
     assert_array_equal(first[1], third[1])
     assert not np.shares_memory(first[1], third[1])
+
+
+def test_a_stream_is_held_a_batch_at_a_time(monkeypatch):
+    monkeypatch.setattr(simulation.batches, "_STREAMED", 4)
+    model, alive, counts = qg.Model(qg.qaoa(1), [ISING]), weakref.WeakValueDictionary(), []
+    matrices = [[[0, weight], [weight, 0]] for weight in np.linspace(0.1, 1, 29)]
+
+    def stream():
+        for position, matrix in enumerate(matrices):
+            alive[position] = graph = qg.Graph(matrix)
+            counts.append(len(alive))
+            yield graph
+
+    assert_array_equal(model(stream()), model(matrices))
+    assert max(counts) <= 8
+    assert model(iter([])).shape == (0, 1)
+    with pytest.raises(MemoryError, match="Graph 8 is too large"):
+        qg.Model(qg.qaoa(2), [ISING])(iter([*matrices[:8], nx.complete_graph(45)]))
+    with pytest.raises(ValueError, match="graph 9 is not valid"):
+        model(iter([*matrices[:9], [[0, 1]]]))
 
 
 def test_workers_of_joblib_give_the_same_values():

@@ -98,7 +98,7 @@ class Propagator:
 
 
 def needs_series(operation: Operation) -> bool:
-    """Return whether an operation is an exponential of more than one-qubit terms under one angle."""
+    """Return whether an operation is an exponential, other than one-qubit terms of one angle."""
     if isinstance(operation, Rotation):
         return False
     parts = _acting(operation)
