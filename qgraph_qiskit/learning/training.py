@@ -98,7 +98,9 @@ class Training:
             with naming_positions(self.model, self.graphs, params):
                 params = getattr(self, f"_{self.optimizer}")(journal, losses)
         model = self._model_at(None)
-        fit = self.head.fit(journal.evaluate(params, lambda: features(model, self.graphs, params)))
+        # The extra axis keeps this record apart from a longer fit's gradient at the same point.
+        table = journal.evaluate(params[None], lambda: features(model, self.graphs, params))
+        fit = self.head.fit(table)
         return params, fit, [*losses, fit.loss]
 
     def loss_and_gradient(self, params: np.ndarray, step: int = 0) -> np.ndarray:

@@ -144,3 +144,11 @@ def test_a_fit_through_the_runtime_client_keeps_to_its_plan(tmp_path):
     first, second = (clone(classifier).fit(*data) for _ in range(2))
     assert_array_equal(first.coef_, second.coef_)
     assert len(service.history()) == classifier.plan(*data).num_jobs == 2
+
+
+@pytest.mark.parametrize("optimizer", ["spsa", "adam", "lbfgs"])
+def test_a_checkpoint_serves_any_number_of_steps(optimizer, tmp_path):
+    for steps in (0, 2, 4, 1):
+        plain = on_shots(optimizer=optimizer, max_iter=steps, backend=None, shots=None)
+        kept = clone(plain).set_params(checkpoint=tmp_path)
+        assert kept.fit(*TINY).loss_curve_ == plain.fit(*TINY).loss_curve_
