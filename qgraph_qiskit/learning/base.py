@@ -84,15 +84,9 @@ class GraphEstimator(BaseEstimator):
         tags.input_tags.two_d_array = False
         return tags
 
-    def _seed(self) -> int | None:
-        if self.random_state is None or isinstance(self.random_state, Integral):
-            return None if self.random_state is None else int(self.random_state)
-        if isinstance(self.random_state, np.random.Generator):
-            return int(self.random_state.integers(2**31))
-        return int(check_random_state(self.random_state).randint(2**31))
-
     def _on_backend(self, model: Model) -> Model:
-        options = {"seed": self._seed(), **(self.backend_options or {})}
+        options = dict(self.backend_options or {})
+        options["seed"] = as_seed(options.get("seed", self.random_state))
         return model.on(self.backend, self.shots, **options)
 
     def _choose(self, graphs: list[Graph], normalize: bool, fitted: bool = False) -> Model:
@@ -124,13 +118,22 @@ class GraphEstimator(BaseEstimator):
         params, count = model.check_params(None), model.encoding.num_params
         if shots and shots[0].params is not None:
             params[:count] = model.encoding.check_params(shots[0].params)
-        elif (seed := self._seed()) is not None:
+        elif (seed := as_seed(self.random_state)) is not None:
             params[:count] = np.random.default_rng(seed).uniform(0.1, 0.4, count)
         return params
 
     def _adopt(self, model: Model, params: np.ndarray) -> None:
         self.encoding_, self.observables_ = model.encoding, model.readout.observables
         self.normalize_, self.params_ = bool(model.normalize), params
+
+
+def as_seed(state: Any) -> int | None:
+    """Return an integer that can be stored; a generator gives one and moves on."""
+    if state is None or isinstance(state, Integral):
+        return None if state is None else int(state)
+    if isinstance(state, np.random.Generator):
+        return int(state.integers(2**31))
+    return int(check_random_state(state).randint(2**31))
 
 
 def read_input(X: Any) -> tuple[list[Graph], list[Shots]]:

@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from qgraph_qiskit.encoding import Encoding
 from qgraph_qiskit.graphs import Graph
-from qgraph_qiskit.learning.base import GraphEstimator, read_input
+from qgraph_qiskit.learning.base import GraphEstimator, as_seed, read_input
 from qgraph_qiskit.learning.features import distinct, features, naming_positions
 from qgraph_qiskit.learning.heads import Fit, Head
 from qgraph_qiskit.learning.training import OPTIMIZERS, Training, TrainingPlan
@@ -172,7 +172,7 @@ class GraphPredictor(GraphEstimator):
             optimizer=optimizer,
             steps=int(self.max_iter) if model.num_params else 0,
             learning_rate=_positive("learning_rate", self.learning_rate),
-            seed=model.options.get("seed", self._seed()),
+            seed=model.options.get("seed", as_seed(self.random_state)),
             checkpoint=self.checkpoint,
         )
 

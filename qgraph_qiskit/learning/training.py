@@ -210,12 +210,21 @@ class Training:
     def _identity(self) -> list[Any]:
         """Return what the evaluations depend on. More steps only add to them."""
         model, head = self.model, self.head
-        shaping = ("shots", "mitigate_readout", "twirling", "dynamical_decoupling", "placements")
         return [
             [model.encoding.digest, model.readout.observables, bool(model.normalize)],
-            None if model.is_exact else self.plan.last.backend,
-            [str(model.options.get(name)) for name in shaping],
+            None if model.is_exact else self._sampling(),
             [graph.digest for graph in self.graphs],
             [head.targets.tolist(), head.loss, head.alpha, head.resolution],
             [self.start.tolist(), self.optimizer, self.learning_rate, self.seed],
         ]
+
+    def _sampling(self) -> list[Any]:
+        """Return what shapes the shots, as a store sees it: noise models share a backend's name."""
+        from qgraph_qiskit.execution.request import make_request
+
+        if not all(orbit.is_diagonal for orbit in self.model.readout.orbits):
+            raise ValueError("On a backend, a checkpoint needs observables without X or Y letters.")
+        options = {k: v for k, v in self.model.options.items() if k not in ("store", "timeout")}
+        request = make_request([], store=False, **options)
+        shaping = ("shots", "seed", "mitigate_readout", "placements")
+        return [request.origin["backend"], *(getattr(request.settings, name) for name in shaping)]

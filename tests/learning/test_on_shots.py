@@ -2,6 +2,8 @@ import networkx as nx
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from qiskit_aer import AerSimulator
+from qiskit_aer.noise import NoiseModel, pauli_error
 from sklearn.base import clone
 
 import qgraph_qiskit as qg
@@ -152,3 +154,15 @@ def test_a_checkpoint_serves_any_number_of_steps(optimizer, tmp_path):
         plain = on_shots(optimizer=optimizer, max_iter=steps, backend=None, shots=None)
         kept = clone(plain).set_params(checkpoint=tmp_path)
         assert kept.fit(*TINY).loss_curve_ == plain.fit(*TINY).loss_curve_
+
+
+def test_a_checkpoint_tells_noise_models_apart(tmp_path):
+    noise = NoiseModel()
+    noise.add_all_qubit_quantum_error(pauli_error([("X", 0.3), ("I", 0.7)]), "measure")
+    for backend in (AerSimulator(), AerSimulator(noise_model=noise)):
+        options = {"seed": np.int64(3), "mitigate_readout": False}
+        plain = on_shots(max_iter=0, shots=100, backend=backend, backend_options=options)
+        kept = clone(plain).set_params(checkpoint=tmp_path)
+        assert_array_equal(kept.fit(*TINY).coef_, plain.fit(*TINY).coef_)
+    with pytest.raises(ValueError, match="without X or Y"):
+        kept.set_params(observables=["X"]).fit(*TINY)
