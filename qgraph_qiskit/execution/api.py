@@ -94,6 +94,9 @@ def plan(
     shots: int = 4096,
     backend: Any = "aer",
     seed: Any = None,
+    store: StoreLike = None,
+    executions_per_job: int | None = None,
+    mitigate_readout: bool | None = None,
     **options: Any,
 ) -> Plan:
     """Return what `sample` would send and cost with the same arguments. Nothing is sent.
@@ -106,7 +109,8 @@ def plan(
     """
     tasks = graph_tasks(enc, graphs, params)
     options.pop("timeout", None)
-    return preview(make_request(tasks, backend, shots=shots, seed=seed, **options))
+    options.update(executions_per_job=executions_per_job, mitigate_readout=mitigate_readout)
+    return preview(make_request(tasks, backend, shots=shots, seed=seed, store=store, **options))
 
 
 def submit(
@@ -116,6 +120,9 @@ def submit(
     shots: int = 4096,
     backend: Any = "aer",
     seed: Any = None,
+    store: StoreLike = None,
+    executions_per_job: int | None = None,
+    mitigate_readout: bool | None = None,
     **options: Any,
 ) -> Run:
     """Start what `sample` would do with the same arguments, and return without waiting.
@@ -129,9 +136,9 @@ def submit(
         >>> run.result()[0].num_shots, run.status()
         (100, done: 100 of 100 shots; jobs: 1 done)
     """
-    request = make_request(
-        graph_tasks(enc, graphs, params), backend, shots=shots, seed=seed, **options
-    )
+    tasks = graph_tasks(enc, graphs, params)
+    options.update(executions_per_job=executions_per_job, mitigate_readout=mitigate_readout)
+    request = make_request(tasks, backend, shots=shots, seed=seed, store=store, **options)
     return Run(request).begin(background=True)
 
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any
 
+import numpy as np
 from qiskit import ClassicalRegister, QuantumCircuit, generate_preset_pass_manager, transpile
 from qiskit.quantum_info import SparsePauliOp
 from qiskit.transpiler import PassManager, Target, TranspilerError
@@ -149,6 +150,8 @@ def _spelled_out(task: GraphTask, gates: Sequence[str]) -> QuantumCircuit | None
             if (name := "r" + layer.axis.lower() * len(strings.letters)) not in gates:
                 return None
             angles = 2 * layer.angle.value(task.params) * strings.coefficients
+            if not np.isfinite(angles).all():
+                raise ValueError("An angle times a weight overflows. Scale the weights down.")
             for angle, qubits in zip(angles.tolist(), strings.qubits.tolist(), strict=True):
                 getattr(circuit, name)(angle, *qubits)
     circuit.measure_all()

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from qiskit import QuantumCircuit
 from qiskit.circuit import Delay, Gate, Measure
-from qiskit.providers import BackendV2, Options
+from qiskit.providers import BackendV2, Options, QubitProperties
 from qiskit.quantum_info import PauliList, SparsePauliOp
 from qiskit.transpiler import InstructionProperties, Target
 
@@ -102,7 +102,7 @@ class DeviceNoise:
         part = Target(
             num_qubits=len(active),
             dt=whole.dt,
-            qubit_properties=known and [known[q] for q in active],
+            qubit_properties=[known[q] if known else QubitProperties() for q in active],
         )
         for name in sorted(whole.operation_names & {*gates, "measure", "delay"}):
             operation = whole.operation_from_name(name)

@@ -389,3 +389,21 @@ def test_a_runtime_estimator_keeps_the_resilience_chosen_for_it(double):
     estimator = Estimator(double.backend("ibm_manila"), {"resilience_level": 0})
     estimate_orbits(ENC, GRAPHS[0], None, "X", shots=64, backend=estimator)
     assert [job["executions"] for job in double.history()] == [64]
+
+
+def test_plan_and_submit_take_the_positional_arguments_of_sample():
+    call = ENC, GRAPHS, ANGLES, 10, "aer", 1, "runs", 10, False
+    assert qg.plan(*call).num_jobs == len(qg.submit(*call).result()) == 3
+    assert qg.plan(*call).stored_shots == 30
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_device_without_noise_figures_runs_without_warnings():
+    device = GenericBackendV2(3, noise_info=False)
+    assert_close(qg.estimate(qg.sample(ENC, GRAPHS[0], ANGLES, 4096, device, 1)[0]), GRAPHS[0])
+
+
+@pytest.mark.filterwarnings("ignore:overflow")
+def test_an_angle_that_overflows_is_refused():
+    with pytest.raises(ValueError, match=r"graph 0.*overflows"):
+        qg.sample(qg.qaoa(1), np.array([[0, 1e300], [1e300, 0]]), [1e10, 0.2])
