@@ -6,7 +6,7 @@ from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
@@ -24,7 +24,7 @@ from qgraph_qiskit.measurement import Shots
 from qgraph_qiskit.model import Model
 
 
-class GraphEstimator(BaseEstimator):
+class GraphEstimator(TransformerMixin, BaseEstimator):
     """An estimator whose `X` is a list of graphs, or of their stored `Shots`."""
 
     kind: ClassVar[str]
@@ -51,10 +51,7 @@ class GraphEstimator(BaseEstimator):
 
     def transform(self, X: Any) -> np.ndarray:
         """Return the observables of graphs or of their shots, of shape (graphs, observables)."""
-        model, (graphs, shots) = self.model_, read_input(X)
-        if shots:
-            return model.from_shots(shots, self.params_)[0]
-        return features(model, graphs, self.params_)
+        return self._features(X)
 
     def sample(self, X: Any) -> list[Shots]:
         """Return shots of the graphs at the fitted angles, which can then stand in for `X`."""
@@ -83,6 +80,13 @@ class GraphEstimator(BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.two_d_array = False
         return tags
+
+    def _features(self, X: Any) -> np.ndarray:
+        """Return `transform` as an array, whatever `set_output` says."""
+        model, (graphs, shots) = self.model_, read_input(X)
+        if shots:
+            return model.from_shots(shots, self.params_)[0]
+        return features(model, graphs, self.params_)
 
     def _on_backend(self, model: Model) -> Model:
         options = dict(self.backend_options or {})

@@ -94,7 +94,7 @@ class GraphPredictor(GraphEstimator):
         check_is_fitted(self)
         graphs, shots = read_input(X)
         head = self._head(graphs, y)
-        self._adopt_head(head.fit(self.transform(shots or graphs)), y)
+        self._adopt_head(head.fit(self._features(shots or graphs)), y)
         return self
 
     def plan(self, X: Any, y: Any) -> TrainingPlan:
@@ -123,7 +123,7 @@ class GraphPredictor(GraphEstimator):
         return self._shaped(values + self.intercept_), self._shaped(errors)
 
     def _scores(self, X: Any) -> np.ndarray:
-        return self._shaped(self.transform(X) @ self.coef_.T + self.intercept_)
+        return self._shaped(self._features(X) @ self.coef_.T + self.intercept_)
 
     def _shaped(self, scores: np.ndarray) -> np.ndarray:
         return scores[:, 0] if scores.shape[1] == 1 else scores

@@ -3,7 +3,6 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import TransformerMixin
 
 from qgraph_qiskit.encoding import Encoding
 from qgraph_qiskit.learning.base import GraphEstimator, read_input, require_any
@@ -13,7 +12,7 @@ from qgraph_qiskit.model import Model
 _ROUNDING = 1e-13
 
 
-class QuantumGraphFeatures(TransformerMixin, GraphEstimator):
+class QuantumGraphFeatures(GraphEstimator):
     """Turn graphs of any sizes into a table of observables, at fixed angles.
 
     Columns that vanish on all the graphs given to `fit` are dropped. `fit` takes no shots.
@@ -80,8 +79,3 @@ class QuantumGraphFeatures(TransformerMixin, GraphEstimator):
             model = Model(model.encoding, kept, normalize=model.normalize)
         self._adopt(model, params)
         return self
-
-    def transform(self, X: Any) -> np.ndarray:
-        """Return the observables of graphs or of their shots, of shape (graphs, observables)."""
-        # scikit-learn's `set_output` wraps only a method that the class itself defines.
-        return super().transform(X)

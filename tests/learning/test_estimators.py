@@ -26,13 +26,13 @@ KINDS = [QuantumGraphFeatures, QuantumGraphClassifier, QuantumGraphRegressor]
 @pytest.fixture
 def evaluated(monkeypatch):
     """The graphs that reach the exact engines."""
-    seen, expectations = [], qg.simulation.expectations
+    seen, expectations = [], qg.simulation.iter_expectations
 
     def counting(encoding, graphs, *arguments, **options):
         seen.extend(graphs)
         return expectations(encoding, graphs, *arguments, **options)
 
-    monkeypatch.setattr(qg.simulation, "expectations", counting)
+    monkeypatch.setattr(qg.simulation, "iter_expectations", counting)
     monkeypatch.setattr(cache, "_CACHE", cache._Cache())
     return seen
 
@@ -208,3 +208,13 @@ def test_bad_targets(small):
             QuantumGraphClassifier().fit(small[0], y)
     with pytest.raises(ValueError, match="NaN"):
         QuantumGraphRegressor().fit(small[0], [np.nan] * 18)
+
+
+@pytest.mark.parametrize("kind", KINDS[1:])
+def test_a_pipeline_that_ends_in_a_predictor_takes_set_output(kind, small):
+    graphs, y = pd.Series(small[0], index=range(5, 23)), small[1] == "tree"
+    pipeline = make_pipeline(kind(max_iter=0)).set_output(transform="pandas").fit(graphs, y)
+    assert_array_equal(pipeline.predict(graphs), kind(max_iter=0).fit(graphs, y).predict(graphs))
+    table = pipeline[0].fit_head(graphs, y).transform(graphs)
+    assert ZZ in table
+    assert table.index.equals(graphs.index)
