@@ -107,6 +107,23 @@ def live_observables(model: Model, graphs: Iterable[Graph]) -> list[Any]:
     return list(filter(lives, model.readout.observables))
 
 
+def units(model: Model, graphs: Sequence[Graph]) -> np.ndarray:
+    """Return the most that each observable can read on these graphs, if that is below 1, or 1.
+
+    Plain sums carry the unit of the weights, so a threshold on them has to shrink with it.
+    """
+
+    def bound(orbit: Orbit) -> float:
+        largest = 0.0
+        for graph in () if model.normalize else graphs:
+            if (largest := max(largest, float(orbit.norm(graph)))) >= 1:
+                break
+        return min(largest, 1.0) or 1.0
+
+    rows = model.readout.weights(model.check_params(None))
+    return np.array([max(map(bound, row)) for row in rows])
+
+
 def _has_terms(orbit: Orbit, graph: Graph) -> bool:
     return bool(orbit.placements(graph.num_nodes) and len(orbit.assignments(graph)[1]))
 

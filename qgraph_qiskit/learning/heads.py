@@ -1,7 +1,7 @@
 """The linear head on top of the observables, and its derivative by them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import expit
@@ -63,7 +63,13 @@ class Head:
     targets: np.ndarray
     loss: str
     alpha: float
-    resolution: float | None
+    resolution: float | np.ndarray | None
+
+    def in_units(self, units: np.ndarray) -> "Head":
+        """Return the problem with its resolution multiplied by each feature's unit."""
+        return (
+            self if self.resolution is None else replace(self, resolution=self.resolution * units)
+        )
 
     def fit(self, features: np.ndarray) -> Fit:
         """Solve the problem for features of shape (graphs, features)."""

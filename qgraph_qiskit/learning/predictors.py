@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 from qgraph_qiskit.encoding import Encoding
 from qgraph_qiskit.graphs import Graph
 from qgraph_qiskit.learning.base import GraphEstimator, as_seed, read_input
+from qgraph_qiskit.learning.defaults import units
 from qgraph_qiskit.learning.features import distinct, features, naming_positions
 from qgraph_qiskit.learning.heads import Fit, Head
 from qgraph_qiskit.learning.training import OPTIMIZERS, Training, TrainingPlan
@@ -93,7 +94,7 @@ class GraphPredictor(GraphEstimator):
         """
         check_is_fitted(self)
         graphs, shots = read_input(X)
-        head = self._head(graphs, y)
+        head = self._head(graphs, y).in_units(units(self.model_, graphs))
         self._adopt_head(head.fit(self._features(shots or graphs)), y)
         return self
 
@@ -167,7 +168,7 @@ class GraphPredictor(GraphEstimator):
         return Training(
             model=model,
             graphs=graphs,
-            head=head,
+            head=head.in_units(units(model, graphs)),
             start=self._carried(model) if warm else self._first_params(model, shots),
             optimizer=optimizer,
             steps=int(self.max_iter) if model.num_params else 0,
@@ -300,7 +301,8 @@ class QuantumGraphRegressor(RegressorMixin, GraphPredictor):
 
     def _auto_model(self, graphs: list[Graph], head: Head) -> Model:
         def loss(model: Model) -> float:
-            return head.fit(features(model, graphs, self._first_params(model, []))).loss
+            values = features(model, graphs, self._first_params(model, []))
+            return head.in_units(units(model, graphs)).fit(values).loss
 
         models = (self._on_backend(self._choose(graphs, choice)) for choice in (True, False))
         return min(models, key=loss)

@@ -214,7 +214,7 @@ class Training:
             [model.encoding.digest, model.readout.observables, bool(model.normalize)],
             None if model.is_exact else self._sampling(),
             [graph.digest for graph in self.graphs],
-            [head.targets.tolist(), head.loss, head.alpha, head.resolution],
+            [head.targets.tolist(), head.loss, head.alpha, np.asarray(head.resolution).tolist()],
             [self.start.tolist(), self.optimizer, self.learning_rate, self.seed],
         ]
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from qgraph_qiskit.encoding import Encoding
 from qgraph_qiskit.learning.base import GraphEstimator, read_input, require_any
+from qgraph_qiskit.learning.defaults import units
 from qgraph_qiskit.learning.features import features
 from qgraph_qiskit.model import Model
 
@@ -73,7 +74,7 @@ class QuantumGraphFeatures(GraphEstimator):
         params = self._first_params(model, shots)
         if model.is_exact and not shots and not model.readout.trainable:
             # Some columns vanish only on these graphs or at these angles.
-            sizes = np.abs(features(model, graphs, params)).max(axis=0)
+            sizes = np.abs(features(model, graphs, params)).max(axis=0) / units(model, graphs)
             pairs = zip(model.readout.observables, sizes, strict=True)
             kept = require_any([observable for observable, size in pairs if size > _ROUNDING])
             model = Model(model.encoding, kept, normalize=model.normalize)

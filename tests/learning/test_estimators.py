@@ -218,3 +218,14 @@ def test_a_pipeline_that_ends_in_a_predictor_takes_set_output(kind, small):
     table = pipeline[0].fit_head(graphs, y).transform(graphs)
     assert ZZ in table
     assert table.index.equals(graphs.index)
+
+
+@pytest.mark.parametrize("unit", [1e-20, 1e-6, 1e6])
+def test_plain_sums_are_learnt_in_any_unit(unit):
+    rng = np.random.default_rng(0)
+    halves = [np.triu(rng.random((n, n)) ** rng.uniform(1, 3), 1) for n in [4, 5, 6, 7] * 10]
+    graphs, totals = [unit * (half + half.T) for half in halves], list(map(np.sum, halves))
+    regressor = QuantumGraphRegressor(max_iter=0).fit(graphs[:30], totals[:30])
+    assert regressor.score(graphs[30:], totals[30:]) > 0.998
+    assert regressor.fit_head(graphs[:30], totals[:30]).score(graphs[30:], totals[30:]) > 0.998
+    assert ZZ in QuantumGraphFeatures(normalize=False).fit(graphs).get_feature_names_out()
