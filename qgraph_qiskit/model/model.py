@@ -63,6 +63,8 @@ class Model:
             raise TypeError(f"encoding must be an Encoding, such as qaoa(1), got {encoding!r}.")
         self.encoding = encoding
         self.readout = Readout(observables, encoding.param_names)
+        self._mixed = len(set(self.readout.orders)) > 1
+        self._row = np.dtype((float, (len(self.readout.names),)))
         self.normalize = normalize
         self.is_exact = backend is None and shots is None
         if self.is_exact and (extra := sorted(options.keys() - {"engine", "seed"})):
@@ -101,7 +103,7 @@ class Model:
 
     def check_params(self, params: ArrayLike | None) -> np.ndarray:
         """Return the parameters as floats. None means default angles, and coefficients of 1."""
-        extra = self.num_params - self.encoding.num_params
+        extra = len(self.readout.param_names) - len(self.encoding.param_names)
         if not extra:
             return self.encoding.check_params(params)
         if params is None:
@@ -234,7 +236,6 @@ class Model:
         if not self.is_exact:
             outputs, pullback = self.linearize(graphs, params)
             return outputs, pullback([cotangent(*pair) for pair in enumerate(outputs)])
-        gradients = np.zeros((len(graphs), self.num_params))
 
         def pulled_back(position: int, values: Sequence[np.ndarray]) -> Sequence[Any]:
             output = self.join(readout.combine(values, params))
@@ -242,14 +243,15 @@ class Model:
                 self._checked(cotangent(position, output), graphs[position]), params
             )
 
-        values, through_angles = value_and_vjp(
+        values, gradients = value_and_vjp(
             self.encoding, graphs, *self._request(params), pulled_back, **self._settings
         )
-        gradients[:, : self.encoding.num_params] = through_angles
         outputs = self._gather(readout.combine(row, params) for row in values)
-        for position, graph in enumerate(graphs if readout.trainable else []):
-            parts = self._checked(cotangent(position, outputs[position]), graph)
-            readout.add_gradient(values[position], parts, params, gradients[position])
+        if readout.trainable:
+            gradients = np.pad(gradients, [(0, 0), (0, len(params) - gradients.shape[1])])
+            for position, graph in enumerate(graphs):
+                parts = self._checked(cotangent(position, outputs[position]), graph)
+                readout.add_gradient(values[position], parts, params, gradients[position])
         return outputs, gradients
 
     def linearize(
@@ -292,14 +294,18 @@ class Model:
 
     def join(self, parts: Sequence[np.ndarray], axis: int = -1) -> Output:
         """Return one graph's output, given an array for each observable."""
-        if len(set(self.readout.orders)) > 1:
+        if self._mixed:
             return tuple(map(np.asarray, parts))
         return np.stack(parts, axis=axis) if self.readout.orders[0] else np.array(parts)
 
     def split(self, output: Any) -> list[np.ndarray]:
         """Return an array for each observable, given one graph's output."""
-        mixed = len(set(self.readout.orders)) > 1
-        return list(map(np.asarray, output) if mixed else np.moveaxis(np.asarray(output), -1, 0))
+        if self._mixed:
+            return list(map(np.asarray, output))
+        array = np.asarray(output)
+        if not array.ndim:
+            raise ValueError("An output or cotangent needs a last axis over the observables.")
+        return [array[..., k] for k in range(array.shape[-1])]
 
     def __repr__(self) -> str:
         where = "exact" if self.is_exact else f"{self.options['shots']} shots"
@@ -356,7 +362,7 @@ class Model:
     def _gather(self, rows: Iterable[Sequence[np.ndarray]]) -> Any:
         if any(self.readout.orders):
             return [self.join(row) for row in rows]
-        return np.fromiter(rows, dtype=np.dtype((float, (len(self.names),))))
+        return np.fromiter(rows, self._row)
 
 
 def _zeros(position: int, values: Sequence[np.ndarray]) -> list[np.ndarray]:

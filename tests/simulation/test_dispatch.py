@@ -259,6 +259,8 @@ def test_bad_arguments(options, message):
 def test_cotangents_must_match_the_values():
     with pytest.raises(ValueError, match="must have the shapes"):
         simulation.vjp(qg.qaoa(1), [nx.path_graph(3)], None, ORBITS, [[1.0, np.ones(4)]])
+    with pytest.raises(ValueError, match="last axis over the observables"):
+        qg.Model(qg.qaoa(1), [ISING]).vjp([nx.path_graph(3)], None, [1.0])
 
 
 @pytest.mark.parametrize(("gradient", "limit"), [(False, 1.25), (True, 2.25)])

@@ -1,10 +1,12 @@
 """A whole `Program` on a state vector: its state, and the adjoint method."""
 
 import itertools
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from qgraph_qiskit.encoding import Program, Rotation
+from qgraph_qiskit.encoding import Exponential, Program, Rotation
 from qgraph_qiskit.simulation.statevector.exponential import Propagator, simplified
 from qgraph_qiskit.simulation.statevector.layers import Layers
 from qgraph_qiskit.simulation.statevector.register import initial_table, register_for
@@ -27,16 +29,17 @@ class Circuit:
         self.register = register = register_for(program.num_qubits, folded)
         self.seed = initial_table(register, program.initial_state)
         steps: list[Layers | Propagator] = []
-        simplest = [simplified(item, program.num_qubits) for item in program.operations]
+        simplest: Sequence[Any] = program.operations
+        if Exponential in map(type, simplest):
+            simplest = [simplified(item, program.num_qubits) for item in simplest]
         for kind, run in itertools.groupby(simplest, type):
-            operations: list = list(run)
-            if kind is Rotation:
-                starts = range(0, len(operations), _MOST_ROTATIONS)
-                steps += [Layers(register, operations[k : k + _MOST_ROTATIONS]) for k in starts]
-            else:
-                steps += [Propagator(register, operation) for operation in operations]
+            while operations := list(itertools.islice(run, _MOST_ROTATIONS)):
+                if kind is Rotation:
+                    steps.append(Layers(register, operations))
+                else:
+                    steps += [Propagator(register, operation) for operation in operations]
         self.first = steps[0] if steps and isinstance(steps[0], Layers) else Layers(register, [])
-        self.rest = [step for step in steps if step is not self.first]
+        self.rest = steps[1:] if self.first in steps else steps
 
     def run(self, params: np.ndarray) -> np.ndarray:
         """Return the final state."""

@@ -16,7 +16,6 @@ Row = tuple[int, int]
 
 NOTHING = np.empty(0)
 _TO_Z, _FROM_Z = Angle(1.0), Angle(-1.0)
-_AXES = {name: np.array(vector) for name, vector in AXES.items()}
 
 
 class Layers:
@@ -37,9 +36,7 @@ class Layers:
     def __init__(self, register: Register, rotations: Sequence[Rotation]) -> None:
         self.register = register
         built = _Builder(register)
-        for rotation in rotations:
-            built.add(rotation)
-        built.finish()
+        built.add(rotations)
         self.bounds = np.array(built.bounds)
         self.operations = np.array(built.operations, dtype=np.int64).reshape(-1, 2)
         self.angles = built.angles
@@ -91,9 +88,18 @@ def _calls(register: Register, mixers: int) -> list[tuple[np.ndarray, np.ndarray
 
 
 @functools.lru_cache(maxsize=64)
-def _strengths(strings: Strings, width: int) -> np.ndarray:
-    """Return one-body coefficients as a column. Graphs of a size share their uniform terms."""
-    return np.bincount(strings.qubits[:, 0], strings.coefficients, width)[:, None]
+def _named_field(terms: tuple[Strings, ...], axis: str, width: int) -> np.ndarray:
+    """Graphs of a size share their uniform terms, and so the fields of their mixers."""
+    return _field(terms, np.array(AXES[axis]), width)
+
+
+def _field(terms: tuple[Strings, ...], vectors: np.ndarray, width: int) -> np.ndarray:
+    """Return each qubit's axis times the sum of its one-body coefficients."""
+    strengths = np.zeros(width)
+    for part in terms:
+        if part.qubits.size:
+            strengths += np.bincount(part.qubits[:, 0], part.coefficients, width)
+    return strengths[:, None] * vectors
 
 
 def _joined(blocks: list[np.ndarray], kind: type) -> np.ndarray:
@@ -116,21 +122,18 @@ class _Builder:
         self.coefficients: list[np.ndarray] = []
         self.fields: list[np.ndarray] = []
         self.num_strings = 0
-        self.known: dict[tuple[int, int], tuple[Row, bool, Row | None] | None] = {}
         self.frames: dict[object, Row] = {}
         self.frame: Row | None = None
 
-    def add(self, rotation: Rotation) -> None:
-        key = id(rotation.axis), id(rotation.terms)
-        if key not in self.known:
-            self.known[key] = self._lower(rotation)
-        if lowered := self.known[key]:
-            operation, mixer, frame = lowered
-            if frame != self.frame:
-                self._enter(frame)
-            self._append(operation, rotation.angle, mixer)
-
-    def finish(self) -> None:
+    def add(self, rotations: Sequence[Rotation]) -> None:
+        known: dict[tuple[int, int], tuple[Row, bool, Row | None] | None] = {}
+        for rotation in rotations:
+            key = id(rotation.axis), id(rotation.terms)
+            if lowered := known.get(key) or known.setdefault(key, self._lower(rotation)):
+                operation, mixer, frame = lowered
+                if frame != self.frame:
+                    self._enter(frame)
+                self._append(operation, rotation.angle, mixer)
         if self.frame:
             self._enter(None)
         self.bounds += [len(self.angles)] * (2 - len(self.bounds) % 2)
@@ -160,14 +163,20 @@ class _Builder:
 
     def _lower(self, rotation: Rotation) -> tuple[Row, bool, Row | None] | None:
         """Return its row of `operations`, whether it joins a mixer, and its basis; None if idle."""
-        parts = [part for part in rotation.terms if part.qubits.size]
+        terms, axis, width = rotation.terms, rotation.axis, self.register.width
+        parts, weight = [], 0
+        for part in terms:
+            if part.qubits.size:
+                parts.append(part)
+                weight = max(weight, len(part.letters))
         if not parts:
             return None
-        if {len(part.letters) for part in parts} == {1}:
-            width, axis = self.register.width, rotation.axis
-            vectors = _AXES[axis] if isinstance(axis, str) else np.resize(axis, (width, 3))
-            strengths = functools.reduce(np.add, [_strengths(part, width) for part in parts])
-            self.fields.append(strengths * vectors)
+        if weight == 1:
+            self.fields.append(
+                _named_field(terms, axis, width)
+                if isinstance(axis, str)
+                else _field(terms, np.resize(axis, (width, 3)), width)
+            )
             return (len(self.fields) - 1, 0), True, None
         first = self.num_strings
         for part in parts:
