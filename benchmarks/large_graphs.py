@@ -35,7 +35,12 @@ def aer_seconds(graph: nx.Graph, angles: np.ndarray) -> float:
 def _aer_times(graph: nx.Graph, angles: np.ndarray) -> list[float]:
     peer = aer(graph, angles)
     circuit = peer.build()
-    return [best_time(partial(run, circuit), budget=0.05, warm=False) for run in peer.runs]
+    runs = [partial(run, circuit) for run in peer.runs]
+    times = [best_time(run, budget=0.05, warm=False) for run in runs]
+    # Our side never counts a cold run, so the best setting gets at least one more.
+    best = times.index(min(times))
+    times[best] = min(times[best], best_time(runs[best], budget=0.2, warm=False))
+    return times
 
 
 def _ours(run: Callable, encoding: qg.Encoding, graph: nx.Graph, weighted: bool) -> float:

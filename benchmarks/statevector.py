@@ -5,8 +5,9 @@ builds its circuit and returns only the state, at the best of its fusion widths 
 at 24 nodes those are the settings that won at 20. Weights do not change a peer's gates, so it is
 timed on the weighted graph for both rows. qsim computes in float32, the others in float64.
 "Ready circuit" rows leave the building out of the peer's time, and nothing out of ours. Gradient
-rows are H_ZZ and its derivative by every angle, with no set-up kept between calls. Every peer's
-result is checked against ours.
+rows are H_ZZ and its derivative by every angle, with nothing kept of a graph between calls; tables
+that depend only on its size are made once, as are the peers' simulators. Every peer's result is
+checked against ours.
 """
 
 import itertools
@@ -25,6 +26,8 @@ from qgraph_qiskit.encoding import ISING
 from qgraph_qiskit.simulation import batches
 
 ENCODINGS = {"qaoa(3)": qg.qaoa(3), "extended_qaoa(10)": qg.extended_qaoa(10)}
+# Seconds of repeats, for our side and for a peer's best setting alike.
+_BUDGET = 0.3
 
 
 class Timing(NamedTuple):
@@ -44,15 +47,14 @@ def rows(quick: bool) -> Iterator[Row]:
 def cells(name: str, regular: bool, sizes: Iterable[int]) -> Iterator[Row]:
     """Time one encoding on one family of graphs."""
     encoding, peers = ENCODINGS[name], {}
+    params = encoding.default_params
     for n in sizes:
         plain, weighted = _graphs(n, regular)
         family = f"{'3-regular' if regular else 'G(n, 0.3)'}, n = {n}"
         graphs = {f"{name}, {family}": plain, f"{name}, weighted {family}": weighted}
         peers = _time_peers(encoding, weighted, peers if n > 20 else {})
         for case, graph in graphs.items():
-            ours = best_time(
-                partial(qg.exact, encoding, graph, encoding.default_params), budget=0.3
-            )
+            ours = best_time(partial(qg.exact, encoding, graph, params), budget=_BUDGET)
             if n >= 16:
                 yield Row(case, ours, "Aer", peers["Aer"].whole, 15)
             seconds, fastest = min((timing.whole, peer) for peer, timing in peers.items())
@@ -64,11 +66,17 @@ def cells(name: str, regular: bool, sizes: Iterable[int]) -> Iterator[Row]:
             peer = simulators.lightning_adjoint(weighted, _by_layer(encoding))
             timing, (_, gradient) = _time(peer, range(len(peer.runs)), repeat=n < 20)
             model = qg.Model(encoding, [ISING], engine="statevector")
-            steps = [partial(_step, model, g, 2 * g.size("weight")) for g in graphs.values()]
+            steps = [
+                partial(_step, model, g, params, 2 * g.size("weight")) for g in graphs.values()
+            ]
             np.testing.assert_allclose(gradient, steps[1]()[1][0], atol=1e-8)
             for case, step in zip(graphs, steps, strict=True):
                 yield Row(
-                    f"Gradient, {case}", best_time(step, budget=0.3), peer.name, timing.whole, 10
+                    f"Gradient, {case}",
+                    best_time(step, budget=_BUDGET),
+                    peer.name,
+                    timing.whole,
+                    10,
                 )
 
 
@@ -82,9 +90,11 @@ def _graphs(n: int, regular: bool) -> tuple[nx.Graph, nx.Graph]:
     return plain, weighted
 
 
-def _step(model: qg.Model, graph: nx.Graph, norm: float) -> tuple[np.ndarray, np.ndarray]:
+def _step(
+    model: qg.Model, graph: nx.Graph, params: np.ndarray, norm: float
+) -> tuple[np.ndarray, np.ndarray]:
     batches.remembered_jobs.clear()
-    return model.value_and_vjp([graph], None, lambda *_: [norm])
+    return model.value_and_vjp([graph], params, lambda *_: [norm])
 
 
 def _by_layer(encoding: qg.Encoding) -> np.ndarray:
@@ -116,4 +126,7 @@ def _time(peer: simulators.Peer, settings: Iterable[int], *, repeat: bool) -> tu
         if repeat or times[-1][0] < 0.2:
             times.append((best_time(run, budget=0.03, warm=False), setting))
     ready, best = min(times)
+    # Our side never counts a cold run. One can cost some tenths of a second, in fresh memory.
+    if ready < 3:
+        ready = min(ready, best_time(partial(peer.runs[best], circuit), budget=_BUDGET, warm=False))
     return Timing(best_time(peer.build, budget=0.02) + ready, ready, best), result
