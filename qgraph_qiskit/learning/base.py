@@ -117,6 +117,12 @@ class GraphEstimator(TransformerMixin, BaseEstimator):
         return Model(encoding, require_any(live_observables(model, graphs)), normalize=normalize)
 
     def _first_params(self, model: Model, shots: list[Shots]) -> np.ndarray:
+        digest = model.encoding.digest
+        if shots and self.encoding is None and shots[0].metadata.get("encoding", digest) != digest:
+            raise ValueError(
+                "These shots are not of the default encoding for their graphs. Pass the one that "
+                "they were taken with as encoding=, such as a fitted estimator's encoding_."
+            )
         if self.params is not None:
             return model.check_params(self.params)
         params, count = model.check_params(None), model.encoding.num_params

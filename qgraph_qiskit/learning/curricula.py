@@ -30,7 +30,10 @@ def fit_curriculum(estimator: Any, X: Any, y: Any, stages: Iterable[Mapping[str,
         >>> fit_curriculum(QuantumGraphClassifier(), graphs, [0, 1] * 5, stages).params_.shape
         (4,)
     """
-    graphs, targets, stages = read_input(X)[0], np.asarray(y), [dict(stage) for stage in stages]
+    (graphs, shots), targets = read_input(X), np.asarray(y)
+    stages = [dict(stage) for stage in stages]
+    if shots:
+        raise TypeError("A curriculum trains the angles, so X must be graphs, not Shots.")
     if not stages or len(graphs) != len(targets):
         raise ValueError(
             f"A curriculum needs a stage, and a target for each graph; got {len(stages)} stages, "
@@ -43,7 +46,9 @@ def fit_curriculum(estimator: Any, X: Any, y: Any, stages: Iterable[Mapping[str,
     for position, (stage, rows) in enumerate(zip(stages, chosen, strict=True)):
         if not len(rows):
             raise ValueError(f"No graph is within the max_nodes of stage {position}.")
-        rehearsed.set_params(**stage)
+        # Later stages start from the angles before them, which need not be as many.
+        rehearsed.set_params(**stage | ({"params": None} if position else {}))
+        rehearsed._training([graphs[k] for k in rows], [], targets[rows]).check()
     fitted, losses = clone(estimator).set_params(warm_start=True), []
     for stage, rows in zip(stages, chosen, strict=True):
         fitted.set_params(**stage).fit([graphs[k] for k in rows], targets[rows])

@@ -10,6 +10,7 @@ import numpy as np
 
 from qgraph_qiskit.graphs import Graph
 from qgraph_qiskit.model import Model
+from qgraph_qiskit.model.sampled import check_inputs
 
 CACHE_BYTES = 2**27
 _ENTRY_BYTES = 500
@@ -60,19 +61,30 @@ def distinct(graphs: Sequence[Graph]) -> tuple[list[Graph], np.ndarray]:
     return [graph for _, graph in firsts.values()], np.array(rows, dtype=np.intp)
 
 
+def check_graphs(model: Model, graphs: Sequence[Graph], params: np.ndarray) -> None:
+    """Refuse, by its position, a graph that lacks a feature or is too large. Nothing is run."""
+    from qgraph_qiskit.simulation import check_fits
+
+    for position, graph in enumerate(graphs):
+        try:
+            model.encoding.program(graph)
+            check_inputs(model.readout.orbits, [graph])
+        except ValueError as error:
+            raise ValueError(f"Graph {position} does not suit the model. {error}") from None
+    if model.is_exact:
+        check_fits(model.encoding, graphs, model.readout.orbits, **model.options)
+    elif all(orbit.is_diagonal for orbit in model.readout.orbits):
+        model.plan(graphs, params)
+
+
 @contextmanager
 def naming_positions(model: Model, graphs: Sequence[Graph], params: np.ndarray) -> Iterator[None]:
     """Make a refusal of some of the graphs name a position among all of them."""
     try:
         yield
     except (ValueError, MemoryError):
-        from qgraph_qiskit.simulation import check_fits
-
         try:
-            if model.is_exact:
-                check_fits(model.encoding, graphs, model.readout.orbits, **model.options)
-            elif all(orbit.is_diagonal for orbit in model.readout.orbits):
-                model.plan(graphs, params)
+            check_graphs(model, graphs, params)
         except (ValueError, MemoryError) as refusal:
             raise refusal from None
         raise

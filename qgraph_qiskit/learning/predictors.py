@@ -100,7 +100,10 @@ class GraphPredictor(GraphEstimator):
 
     def plan(self, X: Any, y: Any) -> TrainingPlan:
         """Return what `fit` would send to the backend and cost. Nothing is sent."""
-        return self._training(read_input(X)[0], [], y).plan
+        graphs, shots = read_input(X)
+        if shots:
+            raise TypeError("A fit on Shots sends nothing; pass graphs to preview one that does.")
+        return self._training(graphs, [], y).plan
 
     def evaluate(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
         """Return the head's outputs for graphs or shots, and their standard errors from shot noise.

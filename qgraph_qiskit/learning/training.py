@@ -15,7 +15,7 @@ from scipy.optimize import minimize
 
 from qgraph_qiskit.graphs import Graph
 from qgraph_qiskit.learning.checkpoints import Journal
-from qgraph_qiskit.learning.features import distinct, features, naming_positions
+from qgraph_qiskit.learning.features import check_graphs, distinct, features, naming_positions
 from qgraph_qiskit.learning.heads import Fit, Head
 from qgraph_qiskit.model import Model
 from qgraph_qiskit.spsa import spsa
@@ -102,6 +102,11 @@ class Training:
         table = journal.evaluate(params[None], lambda: features(model, self.graphs, params))
         fit = self.head.fit(table)
         return params, fit, [*losses, fit.loss]
+
+    def check(self) -> None:
+        """Refuse a graph that cannot be run, or a fit over its budget. Nothing is sent."""
+        check_graphs(self.model, self.graphs, self.start)
+        self._model_at(None)
 
     def loss_and_gradient(self, params: np.ndarray, step: int = 0) -> np.ndarray:
         """Return the loss under the best head, followed by its gradient."""

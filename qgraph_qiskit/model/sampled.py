@@ -32,10 +32,7 @@ class Batch:
 
     def __post_init__(self) -> None:
         # A missing feature must show before shots are paid for, not after.
-        inputs = {(orbit.input, len(orbit.input_indices)) for orbit in self.orbits if orbit.input}
-        for graph in self.graphs:
-            for name, order in inputs:
-                graph.tensor(name, order)
+        check_inputs(self.orbits, self.graphs)
 
     def plan(self) -> "Plan":
         """Return what `sample` would send and cost."""
@@ -64,6 +61,14 @@ class Batch:
         for orbit in self.orbits:
             if not orbit.is_diagonal:
                 raise ValueError(f"Shots, and their preview, are for Z observables, got '{orbit}'.")
+
+
+def check_inputs(orbits: Sequence[Orbit], graphs: Sequence[Graph]) -> None:
+    """Refuse a graph that lacks a feature which the orbits read."""
+    inputs = {(orbit.input, len(orbit.input_indices)) for orbit in orbits if orbit.input}
+    for graph in graphs:
+        for name, order in inputs:
+            graph.tensor(name, order)
 
 
 def read_shots(shots: Shots, orbits: Sequence[Orbit], normalize: bool) -> Estimates:

@@ -229,3 +229,11 @@ def test_plain_sums_are_learnt_in_any_unit(unit):
     assert regressor.score(graphs[30:], totals[30:]) > 0.998
     assert regressor.fit_head(graphs[:30], totals[:30]).score(graphs[30:], totals[30:]) > 0.998
     assert ZZ in QuantumGraphFeatures(normalize=False).fit(graphs).get_feature_names_out()
+
+
+@pytest.mark.parametrize("shots", [None, 10])
+def test_a_graph_without_the_training_labels_is_named(shots):
+    graphs = [qg.Graph(nx.path_graph(2), features={"atom": ["C", atom]}) for atom in "CN"]
+    step = QuantumGraphFeatures(shots=shots).fit(graphs)
+    with pytest.raises(ValueError, match=r"Graph 4 .* no feature 'atom=C'"):
+        step.transform([*graphs * 2, nx.path_graph(2)])

@@ -9,6 +9,7 @@ from sklearn.base import clone
 import qgraph_qiskit as qg
 from qgraph_qiskit import QuantumGraphClassifier
 from qgraph_qiskit.experiments.pretraining import Config, make_classifier
+from qgraph_qiskit.learning import fit_curriculum
 from qgraph_qiskit.testing import ServiceDouble
 
 ZZ = "x[i,j] Z[i] Z[j]"
@@ -166,3 +167,29 @@ def test_a_checkpoint_tells_noise_models_apart(tmp_path):
         assert_array_equal(kept.fit(*TINY).coef_, plain.fit(*TINY).coef_)
     with pytest.raises(ValueError, match="without X or Y"):
         kept.set_params(observables=["X"]).fit(*TINY)
+
+
+@pytest.mark.parametrize(
+    ("late", "message"),
+    [
+        ({"alpha": 0}, "alpha must be"),
+        ({"observables": ["mass[i] Z[i] Z"]}, "no feature 'mass'"),
+        ({"backend": "FakeManila"}, r"(?i)graph 4\b.*6 nodes"),
+        ({"backend": "FakeManila", "max_nodes": 4, "backend_options": {"budget": 1}}, "its budget"),
+    ],
+)
+def test_a_curriculum_refuses_a_late_stage_before_paying_for_any(late, message, runs):
+    data = [*TINY[0], nx.path_graph(6)], [*TINY[1], 0]
+    with pytest.raises(ValueError, match=message):
+        fit_curriculum(on_shots(max_iter=1), *data, [{"max_nodes": 4}, late])
+    assert not runs
+
+
+def test_shots_are_refused_where_they_would_be_ignored():
+    shots = qg.sample(qg.qaoa(1), TINY[0], None, 10, "native")
+    with pytest.raises(TypeError, match="not Shots"):
+        fit_curriculum(on_shots(), shots, TINY[1], [{}])
+    with pytest.raises(TypeError, match="sends nothing"):
+        on_shots().plan(shots, TINY[1])
+    with pytest.raises(ValueError, match="taken with as encoding="):
+        QuantumGraphClassifier().fit(shots, TINY[1])
