@@ -158,6 +158,13 @@ def test_symmetries_are_found(encoding, orbit):
     assert not np.any(simulation.jacobian(encoding, graph, None, [orbit]))
 
 
+@pytest.mark.parametrize("unit", [1e-200, 1e200])
+def test_the_unit_of_the_weights_does_not_matter(unit):
+    encoding = qg.Encoding([ISING, "x[i,j] Y[i]", {"x[i,j] X[i]": 1, "x[i,j] Z[j]": 2}])
+    model, matrix = qg.Model(encoding, [ISING]), oracles.random_graph(5, seed=1).adjacency
+    assert_allclose(model([matrix * unit], encoding.default_params / unit), model([matrix]))
+
+
 def test_a_missing_feature_is_an_error_even_where_the_value_would_vanish():
     with pytest.raises(ValueError, match="no feature 'mass'"):
         simulation.expectations(qg.qaoa(1), [nx.path_graph(3)], None, ["mass[i] Z[i]"])

@@ -115,7 +115,7 @@ def simplified(operation: Operation, num_qubits: int) -> Operation:
     for angle, strings in parts:
         column = field[:, "XYZ".index(strings.letters)]
         np.add.at(column, strings.qubits[:, 0], angle.scale * strings.coefficients)
-    strengths = np.linalg.norm(field, axis=1)
+    strengths = np.hypot.reduce(field, axis=1)
     axes = field / np.where(strengths, strengths, 1)[:, None]
     terms = Strings("Z", np.arange(num_qubits)[:, None], strengths, np.zeros(num_qubits, int))
     return Rotation(axes, (terms,), Angle(1.0, parts[0][0].factors))

@@ -76,7 +76,7 @@ def _differs(operations: Any, fields: Any, qubit: int) -> bool:
 
 @helper
 def _rotation(field: Any, angle: float) -> Quaternion:
-    strength = math.sqrt(field[0] ** 2 + field[1] ** 2 + field[2] ** 2)
+    strength = math.hypot(math.hypot(field[0], field[1]), field[2])
     sine = math.sin(angle * strength) / strength if strength else 0.0
     return math.cos(angle * strength), sine * field[0], sine * field[1], sine * field[2]
 
