@@ -169,13 +169,14 @@ class Model:
         return self._sweep_batch(graphs, list(map(self.check_params, rows))).plan()
 
     def from_shots(
-        self, shots: "Iterable[Shots]", params: ArrayLike | None = None
+        self, shots: "Shots | Iterable[Shots]", params: ArrayLike | None = None
     ) -> tuple[Any, Any]:
         """Return outputs and standard errors from stored shots, running nothing.
 
         If `params` is given, shots taken at other angles are an error.
         """
-        values, shots = self.check_params(params), list(shots)
+        values = self.check_params(params)
+        shots = list(shots) if isinstance(shots, Iterable) else [shots]
         if params is None and self.readout.trainable:
             raise ValueError("This model has trainable coefficients, so from_shots needs params.")
         check_origin(shots, self.encoding, None if params is None else self._request(values)[0])

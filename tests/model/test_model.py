@@ -85,6 +85,7 @@ def test_stored_shots_must_be_at_the_same_angles():
     values, errors = model.from_shots(shots, [0.2, 0.3])
     estimates = qg.estimate(shots[0])
     assert (values[0, 0], errors[0, 0]) == pytest.approx((estimates[ZZ], estimates.stderr[ZZ]))
+    assert_array_equal(model.from_shots(shots[0])[0], values)
     with pytest.raises(ValueError, match="taken at the angles"):
         model.from_shots(shots, [0.2, 0.4])
 
