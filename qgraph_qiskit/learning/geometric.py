@@ -203,7 +203,7 @@ class _Evaluation(torch.autograd.Function):
     def forward(
         ctx: Any, params: torch.Tensor, layout: _Layout, tracked: bool
     ) -> tuple[torch.Tensor, ...]:
-        request = layout.graphs, params.numpy(force=True).astype(float)
+        request = layout.graphs, _array(params)
         ctx.layout = layout
         if tracked:
             outputs, ctx.pullback = layout.model.linearize(*request)
@@ -214,8 +214,13 @@ class _Evaluation(torch.autograd.Function):
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, *slopes: torch.Tensor) -> tuple[torch.Tensor, None, None]:
-        cotangents = ctx.layout.scatter([slope.numpy(force=True) for slope in slopes])
+        cotangents = ctx.layout.scatter(list(map(_array, slopes)))
         return torch.from_numpy(ctx.pullback(cotangents).sum(axis=0)).to(slopes[0]), None, None
+
+
+def _array(tensor: torch.Tensor) -> np.ndarray:
+    """Return a copy in double precision. NumPy has no bfloat16."""
+    return tensor.detach().cpu().double().numpy().copy()
 
 
 def _tensors(model: Model, data: Any) -> dict[str, torch.Tensor]:

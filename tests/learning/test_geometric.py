@@ -96,3 +96,11 @@ def test_edges_dropped_after_batching_are_gone():
         data.edge_index, data.edge_weight = data.edge_index[:, 4:], data.edge_weight[4:]
     for found, expected in zip(layer(batch), layer(Batch.from_data_list(items)), strict=True):
         assert_allclose(found.detach(), expected.detach())
+
+
+def test_a_layer_trains_in_bfloat16():
+    low, full = QuantumGraphLayer().bfloat16(), QuantumGraphLayer().bfloat16().double()
+    for layer in (low, full):
+        layer(BATCH).node.sum().backward()
+    assert low.params.grad.dtype == torch.bfloat16
+    assert_allclose(low.params.grad.double(), full.params.grad, rtol=0.01)
