@@ -6,8 +6,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from qgraph_qiskit.encoding import Encoding, Evolution
+from qgraph_qiskit.encoding import Angle, Encoding, Evolution
 from qgraph_qiskit.graphs import Graph
+from qgraph_qiskit.symmetry import Orbit
 
 # Ranges for the angles of layers that read the graph, one setting after another. A node of degree
 # d damps a term by about cos(4γ)^d, so sparse graphs show most in the first and dense ones in the
@@ -37,6 +38,20 @@ def deepened(encoding: Encoding, max_depth: int | None) -> dict[int, Encoding]:
         repeats: Encoding(encoding.layers[:period] * repeats, encoding.initial_state)
         for repeats in range(depth, (max_depth or depth) + 1)
     }
+
+
+def angled_orbits(encoding: Encoding) -> list[tuple[Angle, Orbit]]:
+    """Return each orbit of each `Evolution` with all that multiplies it, its coefficient last."""
+    found = []
+    for k, layer in enumerate(encoding.layers):
+        if isinstance(layer, Evolution):
+            time = f"angle[{k}]" if layer.angle is None else layer.angle
+            for orbit, coefficient in layer.terms:
+                both = time, coefficient
+                scale = math.prod(item for item in both if not isinstance(item, str))
+                factors = [encoding.param_names.index(i) for i in both if isinstance(i, str)]
+                found.append((Angle(scale, tuple(factors)), orbit))
+    return found
 
 
 def weight_scale(graphs: Sequence[Graph]) -> float:

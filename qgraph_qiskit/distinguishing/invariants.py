@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from qgraph_qiskit.encoding import Encoding, Program, Rotation
+from qgraph_qiskit.distinguishing.angles import angled_orbits
+from qgraph_qiskit.encoding import Encoding, Program, Pulse, Rotation
 from qgraph_qiskit.graphs import Graph
 from qgraph_qiskit.simulation import expectations
 from qgraph_qiskit.symmetry import Orbit
@@ -13,13 +14,16 @@ from qgraph_qiskit.symmetry import Orbit
 _ROUNDINGS = 8
 
 
-def rounding_bound(program: Program, params: np.ndarray) -> float:
+def rounding_bound(program: Program, params: np.ndarray, unmerged: float = 0.0) -> float:
     """Return how far rounding can move a normalised value, to first order.
 
     A layer exp(-i t H) is applied with phases of at most |t| ‖H‖₁, each known to a few roundings
     of its size, and with a few roundings an amplitude for each qubit. Layers are unitary, so
     these errors add without growing, and a normalised observable has norm at most 1. Reading it
     out counts as one more layer.
+
+    Coefficients that cancel keep the rounding error of their terms, which depends on the node
+    order. So the phases count as at least `unmerged`, their sum before equal strings were merged.
     """
     phase, norms = 0.0, {}
     for operation in program.operations:
@@ -32,7 +36,23 @@ def rounding_bound(program: Program, params: np.ndarray) -> float:
                 norms[strings] = float(abs(strings.coefficients).sum())
             phase += abs(angle.value(params)) * norms[strings]
     steps = program.num_qubits * (len(program.operations) + 1)
-    return float(_ROUNDINGS * 2.0**-53 * (phase + steps))
+    return float(_ROUNDINGS * 2.0**-53 * (max(phase, unmerged) + steps))
+
+
+def _rounding_bounds(encoding: Encoding, params: np.ndarray, graphs: list[Graph]) -> list[float]:
+    times: dict[Orbit, float] = {}
+    for angle, orbit in angled_orbits(encoding):
+        if orbit.input:
+            times[orbit] = times.get(orbit, 0.0) + abs(angle.value(params))
+    pulses = [layer for layer in encoding.layers if isinstance(layer, Pulse)]
+    bounds = []
+    for graph in graphs:
+        unmerged = sum(time * float(orbit.norm(graph)) for orbit, time in times.items())
+        for pulse in pulses:
+            areas = [[abs(angle.scale) for angle, _ in s.parts] for s in pulse.slices(graph)]
+            unmerged += np.sum(areas, axis=0) @ [orbit.norm(graph) for orbit in pulse.orbits]
+        bounds.append(rounding_bound(encoding.program(graph), params, unmerged))
+    return bounds
 
 
 def invariant_rows(
@@ -44,7 +64,7 @@ def invariant_rows(
     moves no entry by more than the largest error before sorting.
     """
     values = expectations(encoding, graphs, params, orbits)
-    columns = [np.array([[rounding_bound(encoding.program(graph), params)] for graph in graphs])]
+    columns = [np.array(_rounding_bounds(encoding, params, graphs))[:, None]]
     for outputs in zip(*values, strict=True):
         block = np.array(outputs)
         for axis in range(block.ndim - 1, 0, -1):

@@ -229,3 +229,18 @@ def test_long_sums_of_nearly_equal_terms_do_not_drift(graph, observables):
     result = qg.distinguish(graphs, enc, observables, params=[0.001, 0.5])
     assert result.classes == [[0, 1]]
     assert result.stages[0].spread < result.stages[0].threshold / 20
+
+
+@pytest.mark.parametrize(
+    "layer",
+    [
+        "x[i,j] Z[i]",
+        {"x[i,j] Z[i]": 1, "x[i,j] Z[j]": -1},
+        qg.Pulse({"x[i,j] Z[i]": lambda t: t}, duration=1),
+    ],
+)
+def test_weights_that_cancel_do_not_separate_copies(layer):
+    flows = np.random.default_rng(0).random((6, 6))
+    flows[:2, 2:4] = [[1e6, -1e6], [-1e6, 1e6]]
+    copies = [relabelled(flows, k) for k in range(6)]
+    assert len(qg.distinguish(copies, qg.Encoding([layer, "X"])).classes) == 1
