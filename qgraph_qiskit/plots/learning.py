@@ -7,7 +7,7 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 from matplotlib.cm import ScalarMappable
-from matplotlib.colors import CenteredNorm
+from matplotlib.colors import CenteredNorm, to_rgba_array
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
@@ -16,6 +16,7 @@ from qgraph_qiskit.graphs import as_graph
 
 _MARKERS = "o^sDvP*X"
 _MOST_LABELS = 60
+_LUMINANCE = (0.3, 0.59, 0.11, 0.0)
 
 
 def plot_features(
@@ -129,9 +130,10 @@ def plot_graph(
     )
     points = np.array([positions[node] for node in graph.nodes])
     ax.scatter(points[:, 0], points[:, 1], s=size, color=colours[0], edgecolors="0.2", zorder=2)
-    for node in graph.nodes[: _MOST_LABELS * (graph.num_nodes <= _MOST_LABELS)]:
-        x, y = positions[node]
-        ax.text(x, y, str(node), ha="center", va="center", fontsize=8, parse_math=False)
+    if graph.num_nodes <= _MOST_LABELS:
+        dark = np.resize(to_rgba_array(colours[0]) @ _LUMINANCE < 0.5, graph.num_nodes)
+        for node, (x, y), ink in zip(graph.nodes, points, np.where(dark, "w", "k"), strict=True):
+            ax.text(x, y, str(node), c=ink, ha="center", va="center", size=8, parse_math=False)
     return figure
 
 

@@ -37,6 +37,7 @@ def test_outputs_land_on_their_own_nodes_and_edges():
     nodes = drawn(figure).collections[-1]
     assert_array_equal(nodes.get_offsets()[:, 0], [0, 1, 2])
     assert np.argmax(nodes.get_facecolors()[:, :3], axis=1)[[0, 2]].tolist() == [2, 0]
+    assert [text.get_color() for text in figure.axes[0].texts] == ["w", "k", "w"]
     assert_allclose(figure.axes[2].get_ylim(), (2, 5))
     for other in (nx.empty_graph(3), nx.path_graph(3, nx.DiGraph)):
         drawn(plot_graph(other, np.zeros(3), matrix))
