@@ -1,7 +1,6 @@
 """The depths and the generic angles at which graphs are compared."""
 
 import math
-import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -16,6 +15,10 @@ from qgraph_qiskit.symmetry import Orbit
 _COUPLINGS = ((0.26, 0.29), (0.06, 0.10), (0.14, 0.21), (0.32, 0.37))
 # Mixers near π/8 give the Z and Y parts of a measured spin equal shares.
 _MIXERS = (0.34, 0.42)
+# No weight counts as more than 2^30 units, or the rounding of its phase would hide everything.
+_WIDEST = 30
+# A unit and its inverse must both fit a float.
+_MOST_EXPONENT = 1000
 
 
 def deepened(encoding: Encoding, max_depth: int | None) -> dict[int, Encoding]:
@@ -54,31 +57,41 @@ def angled_orbits(encoding: Encoding) -> list[tuple[Angle, Orbit]]:
     return found
 
 
-def weight_scale(graphs: Sequence[Graph]) -> float:
-    """Return the power of two nearest to the median size of an edge weight."""
-    weights = np.concatenate([np.empty(0), *(graph.tensor("x").values for graph in graphs)])
-    return 2.0 ** round(math.log2(np.median(abs(weights)))) if len(weights) else 1.0
+def unit_exponents(terms: list[tuple[Angle, Orbit]], graphs: Sequence[Graph]) -> dict[int, int]:
+    """Return, by parameter, the power of two that is typical of the weights it multiplies.
+
+    Args:
+        terms: The `angled_orbits` of an encoding.
+        graphs: Those that are to be compared at the same angles.
+    """
+    typical = {orbit: _exponent(orbit, graphs) for orbit in {orbit for _, orbit in terms}}
+    found: dict[int, list[int]] = {}
+    for angle, orbit in terms:
+        if angle.factors:
+            found.setdefault(angle.factors[-1], []).append(typical[orbit])
+    return {position: max(exponents) for position, exponents in found.items()}
 
 
-def generic_angles(encoding: Encoding, settings: int, seed: int, scale: float) -> np.ndarray:
-    """Return random angles of shape (settings, num_params), for edge weights of about `scale`."""
+def _exponent(orbit: Orbit, graphs: Sequence[Graph]) -> int:
+    if orbit.input is None:
+        return 0
+    sizes = np.log2(abs(np.concatenate([orbit.assignments(graph)[1] for graph in graphs])))
+    typical = max(np.median(sizes), sizes.max() - _WIDEST) if len(sizes) else 0
+    return max(-_MOST_EXPONENT, min(round(typical), _MOST_EXPONENT))
+
+
+def generic_angles(
+    encoding: Encoding, settings: int, seed: int, units: dict[int, int]
+) -> np.ndarray:
+    """Return random angles of shape (settings, num_params), divided by their `unit_exponents`."""
+    reading = {k for angle, orbit in angled_orbits(encoding) if orbit.input for k in angle.factors}
     rows = np.empty((settings, encoding.num_params))
-    inputs = [_inputs(encoding, name) for name in encoding.param_names]
     for setting, row in enumerate(rows):
-        rng = np.random.default_rng([seed, setting])
-        for k, names in enumerate(inputs):
-            low, high = _COUPLINGS[setting % len(_COUPLINGS)] if names - {None} else _MIXERS
-            row[k] = rng.uniform(low, high) / (scale if "x" in names else 1)
+        rng, coupling = (
+            np.random.default_rng([seed, setting]),
+            _COUPLINGS[setting % len(_COUPLINGS)],
+        )
+        row[:] = [rng.uniform(*coupling if k in reading else _MIXERS) for k in range(len(row))]
+    for position, exponent in units.items():
+        rows[:, position] /= 2.0**exponent
     return rows
-
-
-def _inputs(encoding: Encoding, name: str) -> set[str | None]:
-    """Return the inputs of the orbits that a parameter multiplies; None for those without."""
-    own = re.fullmatch(r"angle\[(\d+)\]", name)
-    return {
-        orbit.input
-        for k, layer in enumerate(encoding.layers)
-        if isinstance(layer, Evolution)
-        for orbit, coefficient in layer.terms
-        if name in (layer.angle, coefficient) or (own and int(own[1]) == k)
-    }

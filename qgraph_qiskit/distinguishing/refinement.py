@@ -3,7 +3,7 @@
 import numpy as np
 
 
-def refine(labels: np.ndarray, values: np.ndarray, threshold: float) -> np.ndarray:
+def refine(labels: np.ndarray, values: np.ndarray, threshold: float | np.ndarray) -> np.ndarray:
     """Split each class wherever a column's sorted values jump by more than `threshold`.
 
     Rows that are within the threshold of each other in every column always stay together, as no
@@ -12,7 +12,8 @@ def refine(labels: np.ndarray, values: np.ndarray, threshold: float) -> np.ndarr
     Args:
         labels: Each row's class.
         values: Shape (rows, columns).
-        threshold: The most that rounding can put between equal values.
+        threshold: The most that rounding can put between equal values; or that of each row's
+            class.
 
     Returns:
         Each row's new class, numbered from 0.
@@ -22,12 +23,13 @@ def refine(labels: np.ndarray, values: np.ndarray, threshold: float) -> np.ndarr
         [0, 1, 0]
     """
     labels = np.unique(labels, return_inverse=True)[1]
+    limits = np.broadcast_to(threshold, len(labels))
     # Rows that bridged a gap in one column may leave by another, so one pass is not enough.
     while len(rows := unresolved(labels)):
         own, block = labels[rows], values[rows]
         order = np.argsort(block, axis=0)
         order = np.take_along_axis(order, np.argsort(own[order], axis=0, kind="stable"), 0)
-        jumps = np.diff(np.take_along_axis(block, order, 0), axis=0) > threshold
+        jumps = np.diff(np.take_along_axis(block, order, 0), axis=0) > limits[rows][order[1:, :1]]
         jumps &= (np.diff(np.sort(own)) == 0)[:, None]
         useful = jumps.any(axis=0)
         if not useful.any():
@@ -44,6 +46,12 @@ def refine(labels: np.ndarray, values: np.ndarray, threshold: float) -> np.ndarr
 def unresolved(labels: np.ndarray) -> np.ndarray:
     """Return the rows that share their class."""
     return np.flatnonzero(np.bincount(labels)[labels] > 1)
+
+
+def classes_of(labels: np.ndarray, rows: np.ndarray) -> list[np.ndarray]:
+    """Return some rows, one array for each class."""
+    rows = rows[np.argsort(labels[rows], kind="stable")]
+    return np.split(rows, np.flatnonzero(np.diff(labels[rows])) + 1) if len(rows) else []
 
 
 def spread(labels: np.ndarray, values: np.ndarray) -> float:

@@ -58,7 +58,7 @@ class Stage:
         num_nodes: Of the graphs.
         observables: A name for what was evaluated.
         params: The angles.
-        threshold: The most that rounding can put between equal values.
+        thresholds: The most that rounding can put between equal values, in each member's class.
         spread: The largest difference left within a class; among isomorphic graphs, the rounding
             error that really occurred.
         members: The graphs' positions, rising.
@@ -72,13 +72,18 @@ class Stage:
     num_nodes: int
     observables: str
     params: np.ndarray
-    threshold: float
+    thresholds: np.ndarray = field(repr=False)
     spread: float
     members: np.ndarray = field(repr=False)
     before: np.ndarray = field(repr=False)
     after: np.ndarray = field(repr=False)
     values: np.ndarray = field(repr=False)
     columns: tuple[Orbit, ...] = field(repr=False)
+
+    @property
+    def threshold(self) -> float:
+        """The largest of `thresholds`."""
+        return float(self.thresholds.max())
 
     @property
     def new_classes(self) -> int:
@@ -100,8 +105,8 @@ class Stage:
             return None
         column = abs(self.values[a] - self.values[b]).argmax()
         values = float(self.values[a, column]), float(self.values[b, column])
-        pair = int(first), int(second)
-        return Witness(pair, self.depth, self.columns[column], values, self.threshold, self.params)
+        pair, threshold = (int(first), int(second)), float(self.thresholds[a])
+        return Witness(pair, self.depth, self.columns[column], values, threshold, self.params)
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -11,13 +11,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from qgraph_qiskit.distinguishing import tiers
-from qgraph_qiskit.distinguishing.angles import deepened, generic_angles, weight_scale
+from qgraph_qiskit.distinguishing.angles import (
+    angled_orbits,
+    deepened,
+    generic_angles,
+    unit_exponents,
+)
 from qgraph_qiskit.distinguishing.invariants import column_orbits, invariant_rows
-from qgraph_qiskit.distinguishing.refinement import refine, spread, unresolved
+from qgraph_qiskit.distinguishing.refinement import classes_of, refine, spread, unresolved
 from qgraph_qiskit.distinguishing.result import Distinction, Skipped, Stage
 from qgraph_qiskit.distinguishing.store import RowStore
 from qgraph_qiskit.distinguishing.tiers import Observables, Tier
-from qgraph_qiskit.encoding import Encoding, qaoa
+from qgraph_qiskit.encoding import Angle, Encoding, qaoa
 from qgraph_qiskit.graphs import Graph, as_graphs
 from qgraph_qiskit.parallel import map_chunks
 from qgraph_qiskit.simulation.batches import check_request
@@ -27,6 +32,8 @@ SETTINGS = 3
 SECONDS = 2.0
 # A chunk is what a worker gets at once, and the most that an interruption loses.
 _CHUNK_SECONDS, _CHUNK_GRAPHS = 1.0, 512
+# Angles also serve weights that are this many powers of two from the unit they were drawn for.
+_NEAR = 2
 
 
 def distinguish(
@@ -80,11 +87,10 @@ def distinguish(
     given = None if params is None else _given_angles(encodings, params)
     search = _Search(as_graphs(graphs), wanted, seconds if wanted.open_ended else math.inf, store)
     search.refuse_early(encoding)
-    scale = weight_scale(search.graphs)
     for depth, deeper in encodings.items():
         count = settings if deeper.num_params else 1
-        angles = generic_angles(deeper, count, seed, scale) if given is None else given
-        for members in search.pending_by_size():
+        for members, units in search.batches(angled_orbits(deeper) if given is None else []):
+            angles = generic_angles(deeper, count, seed, units) if given is None else given
             search.try_depth(depth, deeper, angles, members)
     return search.result()
 
@@ -123,10 +129,26 @@ class _Search:
         self.sizes = np.array([graph.num_nodes for graph in self.graphs], np.intp)
         self.labels = np.unique(self.sizes, return_inverse=True)[1]
 
-    def pending_by_size(self) -> list[np.ndarray]:
-        """Return the graphs that share a class, one array for each size."""
-        pending = unresolved(self.labels)
-        return [pending[self.sizes[pending] == size] for size in np.unique(self.sizes[pending])]
+    def batches(
+        self, terms: list[tuple[Angle, Orbit]]
+    ) -> Iterator[tuple[np.ndarray, dict[int, int]]]:
+        """Yield classes of one size and one unit of weight together, with that unit.
+
+        A class comes again if its unit has changed by then, as graphs of another scale left it.
+        """
+        tried: dict[int, list[dict[int, int]]] = {}
+        while True:
+            batches: dict[tuple, list[int]] = {}
+            for members in map(np.ndarray.tolist, classes_of(self.labels, unresolved(self.labels))):
+                units = unit_exponents(terms, [self.graphs[position] for position in members])
+                earlier = tried.get(members[0], [])
+                if all(any(abs(units[k] - old[k]) > _NEAR for k in old) for old in earlier):
+                    tried |= dict.fromkeys(members, [*earlier, units])
+                    batches.setdefault((self.sizes[members[0]], *units.items()), []).extend(members)
+            if not batches:
+                return
+            for (_, *items), members in sorted(batches.items()):
+                yield np.sort(members), dict(items)
 
     def refuse_early(self, encoding: Encoding) -> None:
         """Raise if what must be evaluated does not fit."""
@@ -205,10 +227,16 @@ class _Search:
     def _split(
         self, depth: int, params: np.ndarray, tier: Tier, members: np.ndarray, rows: np.ndarray
     ) -> None:
-        threshold, values = 2 * float(rows[:, 0].max()), rows[:, 1:]
-        varying = np.flatnonzero(np.ptp(values, axis=0) > threshold)
-        before = np.unique(self.labels[members], return_inverse=True)[1]
-        after = refine(before, values[:, varying], threshold)
+        if not (finite := np.isfinite(rows).all(axis=1)).all():
+            raise ValueError(
+                f"The weights of graph {members[finite.argmin()]} overflow. Scale them down."
+            )
+        before, values = np.unique(self.labels[members], return_inverse=True)[1], rows[:, 1:]
+        bounds = np.zeros(len(members))
+        np.maximum.at(bounds, before, rows[:, 0])
+        thresholds = 2 * bounds[before]
+        varying = np.flatnonzero(np.ptp(values, axis=0) > thresholds.min())
+        after = refine(before, values[:, varying], thresholds)
         self.labels[members] = len(self.labels) + after
         self.labels = np.unique(self.labels, return_inverse=True)[1]
         kept = varying if after.max() > before.max() else varying[:0]
@@ -219,7 +247,7 @@ class _Search:
                 num_nodes=n,
                 observables=tier.name,
                 params=params,
-                threshold=threshold,
+                thresholds=thresholds,
                 spread=spread(after, values),
                 members=members,
                 before=before,

@@ -244,3 +244,39 @@ def test_weights_that_cancel_do_not_separate_copies(layer):
     flows[:2, 2:4] = [[1e6, -1e6], [-1e6, 1e6]]
     copies = [relabelled(flows, k) for k in range(6)]
     assert len(qg.distinguish(copies, qg.Encoding([layer, "X"])).classes) == 1
+
+
+@pytest.mark.parametrize("scale", [1e-15, 1e-4, 1e6, 1e15])
+def test_graphs_of_another_scale_do_not_hide_a_difference(scale):
+    others = [scale * nx.to_numpy_array(g) for g in (rings(16), rings(16), nx.star_graph(15))]
+    assert qg.distinguish([rook(), shrikhande(), *others]).classes == [[0], [1], [2, 3], [4]]
+
+
+def test_each_class_has_its_own_threshold():
+    heavy = 1e15 * np.eye(6)[::-1]
+    graphs = [heavy, heavy, rings(6), rings(3, 3)]
+    enc = qg.qaoa(1)
+    state = search._Search(list(map(qg.Graph, graphs)), search.Observables.parse(None, 2), 1, None)
+    state.labels[:] = 0, 0, 1, 1
+    state.try_depth(1, enc, enc.default_params[None], np.arange(4))
+    assert state.result().witness(2, 3).threshold < 1e-12 < 1 < state.stages[0].threshold
+
+
+@pytest.mark.parametrize("scale", [1e-15, 1e15])
+def test_the_units_of_features_and_of_named_coefficients_do_not_matter(scale):
+    charges = scale * np.arange(6)
+    pair = [qg.Graph(nx.path_graph(6), features={"q": q}) for q in (charges, np.roll(charges, 2))]
+    assert qg.distinguish(pair, qg.Encoding([ISING, "q[i] Z[i]", "X"])).margin > 1e-3
+    pair = [scale * nx.to_numpy_array(graph) for graph in (rings(6), rings(3, 3))]
+    assert qg.distinguish(pair, qg.Encoding([{ISING: "a"}, "X"])).margin > 1e-3
+
+
+def test_tiny_weights_do_not_blow_up_the_other_terms_of_their_layer():
+    pair = [1e-9 * nx.to_numpy_array(graph) for graph in (rings(6), nx.star_graph(5))]
+    assert qg.distinguish(pair, qg.Encoding([{ISING: 1, "X": 1}])).separated
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_weights_that_overflow_are_refused():
+    with pytest.raises(ValueError, match="graph 1 overflow"):
+        qg.distinguish([rings(6), 5e307 * nx.to_numpy_array(rings(3, 3))])
