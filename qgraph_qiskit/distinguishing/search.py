@@ -165,10 +165,10 @@ class _Search:
         self, depth: int, encoding: Encoding, angles: np.ndarray, members: np.ndarray
     ) -> None:
         """Refine graphs of one size by each tier of observables at each setting."""
-        first = self.graphs[members[0]]
-        ladder = tiers.ladder(self.wanted, first.num_nodes)
+        graphs = [self.graphs[position] for position in members.tolist()]
+        ladder = tiers.ladder(self.wanted, graphs[0].num_nodes)
         left_out = {}
-        for k, tier in enumerate(tiers.worthwhile(ladder, encoding, first, self.seconds)):
+        for k, tier in enumerate(tiers.worthwhile(ladder, encoding, graphs, self.seconds)):
             if not len(members := self._pending(members)):
                 return
             chosen, each = self._affordable(

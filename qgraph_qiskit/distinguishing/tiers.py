@@ -105,10 +105,22 @@ def cost(encoding: Encoding, graph: Graph, tier: Tier) -> Cost | None:
         return None
 
 
-def worthwhile(tiers: list[Tier], encoding: Encoding, graph: Graph, seconds: float) -> list[Tier]:
-    """Drop the parts that save little against evaluating everything at once."""
-    if len(tiers) == 1 or (whole := cost(encoding, graph, tiers[-1])) is None:
+def worthwhile(
+    tiers: list[Tier], encoding: Encoding, graphs: list[Graph], seconds: float
+) -> list[Tier]:
+    """Drop the parts that save little, if all the graphs will get the last tier anyway."""
+    if len(tiers) == 1:
         return tiers
-    limit = whole.seconds / (4 if whole.within(seconds) else 1)
-    costs = (cost(encoding, graph, tier) for tier in tiers[:-1])
+    affordable, forced, limit = True, True, 0.0
+    for graph in graphs:
+        if (whole := cost(encoding, graph, tiers[-1])) is None:
+            return tiers
+        affordable &= whole.within(seconds)
+        limit = max(limit, whole.seconds / 4)
+        # The first tier must run, and from a state vector the rest then comes free.
+        first = cost(encoding, graph, tiers[0]) if forced else None
+        forced = first is not None and first.seconds >= whole.seconds
+        if not affordable and not forced:
+            return tiers
+    costs = () if forced else (cost(encoding, graphs[0], tier) for tier in tiers[:-1])
     return [t for t, c in zip(tiers, costs, strict=False) if c and c.seconds < limit] + tiers[-1:]

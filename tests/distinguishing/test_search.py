@@ -280,3 +280,8 @@ def test_tiny_weights_do_not_blow_up_the_other_terms_of_their_layer():
 def test_weights_that_overflow_are_refused():
     with pytest.raises(ValueError, match="graph 1 overflow"):
         qg.distinguish([rings(6), 5e307 * nx.to_numpy_array(rings(3, 3))])
+
+
+def test_the_first_graph_does_not_decide_what_the_others_get():
+    dense = nx.gnp_random_graph(30, 0.8, seed=0)
+    assert qg.distinguish([dense, rings(15, 15), rings(30)], seconds=0.1).separated
