@@ -4,7 +4,7 @@ import math
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -17,12 +17,13 @@ from qgraph_qiskit.distinguishing.angles import (
     generic_angles,
     unit_exponents,
 )
+from qgraph_qiskit.distinguishing.copies import normal_form
 from qgraph_qiskit.distinguishing.invariants import column_orbits, invariant_rows
 from qgraph_qiskit.distinguishing.refinement import classes_of, refine, spread, unresolved
 from qgraph_qiskit.distinguishing.result import Distinction, Skipped, Stage
 from qgraph_qiskit.distinguishing.store import RowStore
 from qgraph_qiskit.distinguishing.tiers import Observables, Tier
-from qgraph_qiskit.encoding import Angle, Encoding, qaoa
+from qgraph_qiskit.encoding import Angle, Encoding, Pulse, qaoa
 from qgraph_qiskit.graphs import Graph, as_graphs
 from qgraph_qiskit.parallel import map_chunks
 from qgraph_qiskit.simulation.batches import check_request
@@ -48,6 +49,7 @@ def distinguish(
     seed: int = 0,
     seconds: float = SECONDS,
     store: str | os.PathLike[str] | None = None,
+    skip_copies: bool = True,
 ) -> Distinction:
     """Partition graphs by a model's exact values. Isomorphic graphs always share a class.
 
@@ -68,6 +70,8 @@ def distinguish(
         seconds: Without `max_weight`, weights above 2 are left out where one evaluation is
             estimated to take longer than this, or more than 2 GiB. `math.inf` lifts both limits.
         store: A folder that keeps the values, so that the same call resumes a stopped run.
+        skip_copies: Above 20 nodes, stop evaluating a class once a relabelling is found that maps
+            its graphs onto each other. This saves time and never changes the classes.
 
     Raises:
         MemoryError: No exact engine can run a graph. It is raised before any work.
@@ -87,6 +91,7 @@ def distinguish(
     given = None if params is None else _given_angles(encodings, params)
     search = _Search(as_graphs(graphs), wanted, seconds if wanted.open_ended else math.inf, store)
     search.refuse_early(encoding)
+    search.inputs = _inputs(encoding, wanted) if skip_copies else []
     for depth, deeper in encodings.items():
         count = settings if deeper.num_params else 1
         for members, units in search.batches(angled_orbits(deeper) if given is None else []):
@@ -114,20 +119,35 @@ def _given_angles(encodings: dict[int, Encoding], params: Any) -> np.ndarray:
     return np.array([encoding.check_params(row) for row in rows])
 
 
+def _inputs(encoding: Encoding, wanted: Observables) -> list[tuple[str, int]]:
+    """Return the name and order of each tensor that the model may read."""
+    orbits = [*wanted.orbits, *(orbit for _, orbit in angled_orbits(encoding))]
+    orbits += [o for layer in encoding.layers if isinstance(layer, Pulse) for o in layer.orbits]
+    return sorted({("x", 2), *((o.input, len(o.input_indices)) for o in orbits if o.input)})
+
+
 @dataclass
 class _Search:
-    """The partition so far, and what led to it."""
+    """The partition so far, and what led to it.
+
+    Attributes:
+        inputs: The tensors in which copies must agree; none if copies are not sought.
+        copies: Whether each graph's class was shown to hold only copies.
+    """
 
     graphs: list[Graph]
     wanted: Observables
     seconds: float
     store: str | os.PathLike[str] | None
+    inputs: list[tuple[str, int]] = field(default_factory=list)
     stages: list[Stage] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.sizes = np.array([graph.num_nodes for graph in self.graphs], np.intp)
         self.labels = np.unique(self.sizes, return_inverse=True)[1]
+        self.copies = np.zeros(len(self.graphs), bool)
+        self._form = cache(lambda position: normal_form(self.graphs[position], self.inputs))
 
     def batches(
         self, terms: list[tuple[Angle, Orbit]]
@@ -136,14 +156,14 @@ class _Search:
 
         A class comes again if its unit has changed by then, as graphs of another scale left it.
         """
-        tried: dict[int, list[dict[int, int]]] = {}
+        tried: dict[int, tuple[dict[int, int], ...]] = {}
         while True:
             batches: dict[tuple, list[int]] = {}
-            for members in map(np.ndarray.tolist, classes_of(self.labels, unresolved(self.labels))):
+            for members in self._classes(np.arange(len(self.graphs))):
                 units = unit_exponents(terms, [self.graphs[position] for position in members])
-                earlier = tried.get(members[0], [])
+                earlier = tried.get(members[0], ())
                 if all(any(abs(units[k] - old[k]) > _NEAR for k in old) for old in earlier):
-                    tried |= dict.fromkeys(members, [*earlier, units])
+                    tried |= dict.fromkeys(members, (*earlier, units))
                     batches.setdefault((self.sizes[members[0]], *units.items()), []).extend(members)
             if not batches:
                 return
@@ -180,12 +200,23 @@ class _Search:
                 if len(chosen := self._pending(chosen)):
                     rows = self._rows(encoding, params, tier, chosen, each)
                     self._split(depth, params, tier, chosen, rows)
+                    if self.inputs and graphs[0].num_nodes > tiers.SMALL:
+                        self._find_copies(chosen)
         for name, graphs in left_out.items():
             if len(graphs := self._pending(graphs)):
                 self.skipped.append(Skipped(depth, name, tuple(graphs.tolist())))
 
     def _pending(self, members: np.ndarray) -> np.ndarray:
+        members = members[~self.copies[members]]
         return members[unresolved(self.labels[members])]
+
+    def _classes(self, members: np.ndarray) -> list[list[int]]:
+        return [rows.tolist() for rows in classes_of(self.labels, self._pending(members))]
+
+    def _find_copies(self, members: np.ndarray) -> None:
+        for first, *others in self._classes(members):
+            if (form := self._form(first)) and all(self._form(k) == form for k in others):
+                self.copies[[first, *others]] = True
 
     def _affordable(
         self, encoding: Encoding, tier: Tier, members: np.ndarray, seconds: float

@@ -67,7 +67,8 @@ def _compare(config: Config, chunk: list[_Pair]) -> dict[str, Any]:
     original = graphs[number % 2]
     order = np.random.default_rng([config.seed, number]).permutation(original.num_nodes)
     store = config.store and config.store / graphs[0].digest[:16]
-    result = config.apply([*graphs, original.permuted(order)], store=store)
+    # The control must face the model, and not be recognised as a copy.
+    result = config.apply([*graphs, original.permuted(order)], store=store, skip_copies=False)
     witness = result.witness(0, 1)
     # Once the pair is split, only the control shares a class, so the spread is rounding alone.
     later = itertools.dropwhile(lambda stage: not stage.new_classes, result.stages)

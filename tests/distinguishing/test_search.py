@@ -51,7 +51,8 @@ def test_the_atlas_of_six_nodes_is_partitioned_by_isomorphism():
 def test_relabelling_stays_far_below_the_threshold(enc, observables, n, scale):
     graph = oracles.random_graph(n, n)
     graph = qg.Graph(scale * graph.adjacency, features=dict(graph.features))
-    result = qg.distinguish([relabelled(graph, k) for k in range(4)], enc, observables)
+    copies = [relabelled(graph, k) for k in range(4)]
+    result = qg.distinguish(copies, enc, observables, skip_copies=False)
     assert result.classes == [[0, 1, 2, 3]]
     assert all(stage.spread < stage.threshold / 4 < 1e-10 for stage in result.stages)
 
@@ -115,11 +116,12 @@ def test_mixed_sizes_and_trivial_families():
 
 def test_graphs_too_large_for_a_state_vector_say_what_was_left_out():
     first, second = (nx.random_regular_graph(5, 120, seed=seed) for seed in (0, 1))
-    result = qg.distinguish([first, second, relabelled(first)], seconds=0.01)
+    result = qg.distinguish([first, second, relabelled(first)], seconds=0.01, skip_copies=False)
     assert result.classes == [[0, 2], [1]]
     assert {skipped.graphs for skipped in result.skipped} == {(0, 2)}
     assert "not tried at depth 1 on graphs 0, 2: M1, M2 at all weights" in str(result)
-    assert not qg.distinguish([first, relabelled(first)], max_weight=2, seconds=0).skipped
+    pair = [first, relabelled(first)]
+    assert not qg.distinguish(pair, max_weight=2, seconds=0, skip_copies=False).skipped
 
 
 def test_the_parity_sees_what_low_weights_cannot():
@@ -139,7 +141,7 @@ def test_what_cannot_run_is_refused_before_any_work(monkeypatch):
 def test_a_depth_that_cannot_run_keeps_what_the_others_found():
     dense = nx.gnp_random_graph(60, 0.5, seed=0)
     graphs = [dense, relabelled(dense), nx.complement(dense)]
-    result = qg.distinguish(graphs, observables=ISING, max_depth=2)
+    result = qg.distinguish(graphs, observables=ISING, max_depth=2, skip_copies=False)
     assert result.classes == [[0, 1], [2]]
     assert [(skipped.depth, skipped.graphs) for skipped in result.skipped] == [(2, (0, 1))]
 
@@ -285,3 +287,22 @@ def test_weights_that_overflow_are_refused():
 def test_the_first_graph_does_not_decide_what_the_others_get():
     dense = nx.gnp_random_graph(30, 0.8, seed=0)
     assert qg.distinguish([dense, rings(15, 15), rings(30)], seconds=0.1).separated
+
+
+@pytest.mark.parametrize(
+    "graph", [rings(28), nx.star_graph(40), nx.barbell_graph(12, 3), oracles.random_graph(25, 0)]
+)
+def test_copies_are_evaluated_once(graph):
+    result = qg.distinguish([relabelled(graph, k) for k in range(3)], max_depth=2)
+    assert (result.classes, len(result.stages), result.skipped) == ([[0, 1, 2]], 1, ())
+
+
+@pytest.mark.parametrize("where", ["encoding", "pulse", "observable"])
+def test_copies_must_agree_in_the_features_that_the_model_reads(where):
+    pair = [qg.Graph(rings(21), features={"q": np.isin(range(21), [0, k]) * 1.0}) for k in (1, 2)]
+    field = {"encoding": [qg.Evolution("q[i] Z[i]")], "pulse": [qg.Pulse({"q[i] Z[i]": 1}, 0.3)]}
+    enc = qg.Encoding([ISING, *field.get(where, []), "X"])
+    observables = ["q[i] Z[i] Z^3", "q[i] Z[i] Z[j] -> j"] if where == "observable" else None
+    blind = np.zeros(enc.num_params)
+    result = qg.distinguish(pair, enc, observables, params=[blind, enc.default_params])
+    assert result.separated and not result.stages[0].new_classes
