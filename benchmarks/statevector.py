@@ -46,7 +46,8 @@ def rows(quick: bool) -> Iterator[Row]:
 
 def cells(name: str, regular: bool, sizes: Iterable[int]) -> Iterator[Row]:
     """Time one encoding on one family of graphs."""
-    encoding, peers = ENCODINGS[name], {}
+    encoding = ENCODINGS[name]
+    peers: dict[str, Timing] = {}
     params = encoding.default_params
     for n in sizes:
         plain, weighted = _graphs(n, regular)

@@ -18,18 +18,18 @@ from numba import njit
 from qgraph_qiskit.simulation.depth_one.arrays import FLOOR, Problem, Work
 
 _OPTIONS: dict[str, Any] = {
-    "cache": True,
-    "nogil": True,
     "error_model": "numpy",
     "fastmath": {"reassoc", "contract", "nsz"},
     # Nothing here allocates, and counting references would cost more than the arithmetic.
     "_nrt": False,
 }
-_STRICT: dict[str, Any] = _OPTIONS | {"fastmath": False}
-_inlined = njit(forceinline=True, **_OPTIONS)
+# Python calls only `walk`, and wrappers that unpack all the arrays are slow to compile.
+_INNER: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+_STRICT: dict[str, Any] = _INNER | {"fastmath": False}
+_inlined = njit(forceinline=True, **_INNER)
 
 
-@njit(**_OPTIONS)
+@njit(**_INNER)
 def _subset_slot(subsets: np.ndarray, stack: np.ndarray, members: int, num_nodes: int) -> int:
     """Return the slot of the stack's entries whose bits are set, or the spare slot 0."""
     key, previous = 0, -1
@@ -101,7 +101,7 @@ def _bit_count(bits: int) -> int:
     return count
 
 
-@njit(**_OPTIONS)
+@njit(**_INNER)
 def _settle(job: Problem, work: Work, depth: int, backward: bool) -> None:
     """Pass on the subtotal below `stack[depth]` and clear it, or work out its cotangent."""
     work.batch[0] = work.stack[depth]
@@ -358,7 +358,7 @@ def _list_last(job: Problem, work: Work, depth: int) -> int:
     return size
 
 
-@njit(**_OPTIONS)
+@njit(**_INNER)
 def _flip_site(job: Problem, work: Work, depth: int, backward: bool) -> None:
     if backward:
         _settle(job, work, depth, backward)
@@ -387,7 +387,7 @@ def _step(job: Problem, work: Work, depth: int, backward: bool) -> None:
         _last_flips(job, work, depth + 1, size)
 
 
-@njit(**_OPTIONS)
+@njit(cache=True, nogil=True, **_OPTIONS)
 def walk(job: Problem, work: Work, stride: int, steps: int, backward: bool) -> bool:
     """Take up to `steps` more steps, and return whether the walk has ended.
 

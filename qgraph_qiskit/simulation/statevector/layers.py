@@ -50,7 +50,7 @@ class Layers:
         """Apply the layers to `state`, or to the state of an `initial_table` if one is given."""
         arrays = self._bind(params)
         for rows, _ in self._calls:
-            self.register.run(sweep, (state, NOTHING), rows, arrays, seed, NOTHING)
+            self.register.run(sweep, (state, NOTHING), rows, arrays, seed, None)
             seed = NOTHING
 
     def backward(self, states: States, params: Sequence[float]) -> Any:

@@ -26,7 +26,7 @@ LANES = 1 << LANE_BITS
 
 # An intrinsic is called without its first argument, which type checkers cannot follow.
 intrinsic: Any = numba.extending.intrinsic
-_compile: Any = functools.partial(numba.njit, error_model="numpy")
+_compile: Any = functools.partial(numba.njit, error_model="numpy", no_cfunc_wrapper=True)
 # Python calls a kernel, and a kernel calls the other two.
 kernel = _compile(cache=True, nogil=True)
 helper = _compile(no_cpython_wrapper=True)

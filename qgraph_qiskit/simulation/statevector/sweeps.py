@@ -66,15 +66,15 @@ def sweep(
     Args:
         tiles: The first tile and the one after the last.
         scratch: `SCRATCH` aligned floats.
-        states: The state and its adjoint. An empty adjoint means forward; otherwise both are
-            taken backward through each sweep.
+        states: The state, and its adjoint if both are to be taken backward through each sweep.
         rows: Rows of `schedule`.
         layers: `(bounds, operations, angles, masks, coefficients, euler)`, as in `Layers`.
         seed: Unless empty, the first sweep starts from this table of `initial_table`.
-        out: Going backward, receives a slope for each operation and then every torque.
+        out: Going backward, receives a slope for each operation and then every torque. None
+            means forward, which Numba compiles on its own, so values do not wait for gradients.
     """
     state, adjoint = pointer(states[0]), pointer(states[1])
-    stored, backward = len(states[0]) >> LANE_BITS + 1, len(states[1]) > 0
+    stored = len(states[0]) >> LANE_BITS + 1
     for index in range(len(rows)):
         row = rows[index]
         for number in range(tiles[0], tiles[1]):
@@ -82,12 +82,12 @@ def sweep(
             if tile[2]:
                 data, dual = pointer(scratch), advance(pointer(scratch), len(scratch) // 4)
                 gather(state, stored, tile, data)
-                if backward:
+                if out is not None:
                     gather(adjoint, stored, tile, dual)
             else:
                 data, dual = advance(state, 2 * tile[3]), advance(adjoint, 2 * tile[3])
             tables = advance(pointer(scratch), len(scratch) // 2)
-            if backward:
+            if out is not None:
                 _backward((data, dual), tables, tile, row, layers, pointer(out))
             else:
                 if index == 0 and len(seed):
@@ -96,7 +96,7 @@ def sweep(
                 _forward(data, tables, tile, row, layers)
             if tile[2]:
                 scatter(state, stored, tile, data)
-                if backward:
+                if out is not None:
                     scatter(adjoint, stored, tile, dual)
 
 
