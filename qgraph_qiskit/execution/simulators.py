@@ -17,6 +17,7 @@ from qgraph_qiskit.execution.primitives import read_outputs, run_primitive, runt
 from qgraph_qiskit.execution.records import Output
 from qgraph_qiskit.execution.runner import Job, Prepared
 from qgraph_qiskit.execution.tasks import GraphTask
+from qgraph_qiskit.simulation.memory import available_memory
 
 # Above this many qubits, noisy simulation is refused once it would take about ten minutes.
 NOISY_QUBITS = 15
@@ -135,7 +136,7 @@ def check_memory(simulator: AerSimulator, circuit: Prepared) -> None:
         return
     width = len(active_part(circuit))
     size = 8 if simulator.options.precision == "single" else 16
-    memory = (simulator.options.max_memory_mb or 0) * 2**20 or psutil.virtual_memory().total
+    memory = (simulator.options.max_memory_mb or 0) * 2**20 or available_memory()
     most = max(n for n in range(64) if size * base**n <= memory or n == 0)
     if width > most:
         raise ValueError(
