@@ -202,9 +202,9 @@ class _Search:
                     self._split(depth, params, tier, chosen, rows)
                     if self.inputs and graphs[0].num_nodes > tiers.SMALL:
                         self._find_copies(chosen)
-        for name, graphs in left_out.items():
-            if len(graphs := self._pending(graphs)):
-                self.skipped.append(Skipped(depth, name, tuple(graphs.tolist())))
+        for name, left in left_out.items():
+            if len(left := self._pending(left)):
+                self.skipped.append(Skipped(depth, name, tuple(left.tolist())))
 
     def _pending(self, members: np.ndarray) -> np.ndarray:
         members = members[~self.copies[members]]
