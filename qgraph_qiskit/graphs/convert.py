@@ -194,13 +194,19 @@ def _named_apart(nodes: dict[str, Feature], edges: dict[str, Feature]) -> dict[s
     }
 
 
+def geometric_weight_key(data: Any) -> str:
+    """Return where a `Data` keeps its weights: `from_networkx` calls them `weight`."""
+    plain = "edge_weight" not in data and "weight" in data
+    return "weight" if plain and np.shape(data.weight)[:1] == (data.num_edges,) else "edge_weight"
+
+
 def _from_geometric(data: Any) -> Parts:
     def read(key: str) -> np.ndarray | None:
         value = getattr(data, key, None)
         return value.numpy(force=True) if value is not None and hasattr(value, "numpy") else None
 
     check_num_nodes(data.num_nodes or 0)
-    index, weights, label = read("edge_index"), read("edge_weight"), read("y")
+    index, weights, label = read("edge_index"), read(geometric_weight_key(data)), read("y")
     if index is None and "adj_t" in data:
         raise ValueError("A PyTorch Geometric graph needs edge_index; this one has only adj_t.")
     pairs = np.empty((0, 2), np.intp) if index is None else index.T

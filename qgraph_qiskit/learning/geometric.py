@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from qgraph_qiskit.encoding import Encoding, Pulse, qaoa
 from qgraph_qiskit.graphs import as_graphs
+from qgraph_qiskit.graphs.convert import geometric_weight_key
 from qgraph_qiskit.model import Model
 
 try:
@@ -229,8 +230,10 @@ def _tensors(model: Model, data: Any) -> dict[str, torch.Tensor]:
     for layer in model.encoding.layers:
         orbits += layer.orbits if isinstance(layer, Pulse) else [term[0] for term in layer.terms]
     read = {orbit.input.rstrip("0123456789_") for orbit in orbits if orbit.input}
-    keys = [key for name, key in _KEYS.items() if name in read]
-    return {key: data[key] for key in keys if key in data}
+    sources = {key: key for name, key in _KEYS.items() if name in read}
+    if "x" in read:
+        sources["edge_weight"] = geometric_weight_key(data)
+    return {key: data[source] for key, source in sources.items() if source in data}
 
 
 def _appended(old: torch.Tensor | None, new: np.ndarray, data: Any) -> torch.Tensor:

@@ -104,3 +104,11 @@ def test_a_layer_trains_in_bfloat16():
         layer(BATCH).node.sum().backward()
     assert low.params.grad.dtype == torch.bfloat16
     assert_allclose(low.params.grad.double(), full.params.grad, rtol=0.01)
+
+
+def test_weights_from_networkx_are_not_dropped():
+    source = oracles.random_graph(5, 3).to_networkx()
+    data = geometric.utils.from_networkx(source)
+    assert_allclose(qg.Graph(data).adjacency, qg.Graph(source).adjacency, rtol=1e-6)
+    outputs = QuantumGraphLayer(qg.qaoa(1), [ZZ])(Batch.from_data_list([data, data])).graph
+    assert_allclose(outputs.detach(), qg.Model(qg.qaoa(1), [ZZ])([source] * 2), atol=1e-6)
