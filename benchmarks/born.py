@@ -2,7 +2,7 @@
 
 A gradient step is the Hellinger loss and its exact gradient; an SPSA step is two evaluations of KL.
 Every side runs the same circuit, and exact steps must agree before they are timed.
-On "aer" both sides spend most of a step inside the same simulator, which bounds that ratio.
+On "aer" both sides use the same simulator.
 """
 
 from collections.abc import Callable, Iterator

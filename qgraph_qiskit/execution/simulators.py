@@ -15,9 +15,8 @@ from qgraph_qiskit.execution.local import Collect
 from qgraph_qiskit.execution.noise import DeviceNoise, active_part, compacted
 from qgraph_qiskit.execution.primitives import read_outputs, run_primitive, runtime_primitive
 from qgraph_qiskit.execution.records import Output
-from qgraph_qiskit.execution.runner import Job, Prepared
-from qgraph_qiskit.execution.tasks import GraphTask
-from qgraph_qiskit.simulation.memory import available_memory
+from qgraph_qiskit.execution.runner import STANDARD_GATES, Job, Prepared
+from qgraph_qiskit.simulation.memory import available_memory, fits
 
 # Above this many qubits, noisy simulation is refused once it would take about ten minutes.
 NOISY_QUBITS = 15
@@ -52,7 +51,7 @@ class AerEngine:
 class IdealEngine:
     """The backend "aer": Aer without noise, driven as fast as it goes.
 
-    On a small graph, Aer's sampler spends most of its time turning shots into text and back.
+    On a small circuit, Aer's sampler spends most of its time turning shots into text and back.
     There Aer gives the probabilities of many circuits in one call, and NumPy draws the shots.
     """
 
@@ -79,8 +78,7 @@ class IdealEngine:
         circuits = []
         for item in batch:
             circuit = item.circuit.copy()  # type: ignore[union-attr]
-            # A graph's circuit ends with a barrier and a measurement of each qubit.
-            del circuit.data[-circuit.num_qubits - 1 :]
+            del circuit.data[-circuit.num_qubits :]
             circuit.save_probabilities()
             circuits.append(circuit)
         if not circuits:
@@ -136,7 +134,10 @@ def check_memory(simulator: AerSimulator, circuit: Prepared) -> None:
         return
     width = len(active_part(circuit))
     size = 8 if simulator.options.precision == "single" else 16
-    memory = (simulator.options.max_memory_mb or 0) * 2**20 or available_memory()
+    limit = (simulator.options.max_memory_mb or 0) * 2**20
+    if not limit and fits(size * base**width):
+        return
+    memory = limit or available_memory()
     most = max(n for n in range(64) if size * base**n <= memory or n == 0)
     if width > most:
         raise ValueError(
@@ -145,9 +146,20 @@ def check_memory(simulator: AerSimulator, circuit: Prepared) -> None:
         )
 
 
-def _is_small(circuit: Prepared) -> bool:
-    sampled = isinstance(circuit.task, GraphTask) and not circuit.observables
-    return sampled and len(circuit.qubits) <= _SMALL_QUBITS
+def _is_small(item: Prepared) -> bool:
+    """Whether a few qubits go through plain gates, and are then each read into their own bit."""
+    circuit = item.circuit
+    if circuit is None or item.observables or circuit.num_qubits > _SMALL_QUBITS:
+        return False
+    n, counts = circuit.num_qubits, circuit.count_ops()
+    if not counts.pop("measure", 0) == circuit.num_clbits == n:
+        return False
+    return counts.keys() <= {"barrier", *STANDARD_GATES} and all(
+        step.name == "measure" and (step.qubits, step.clbits) == ((qubit,), (clbit,))
+        for step, qubit, clbit in zip(
+            circuit.data[-n:], circuit.qubits, circuit.clbits, strict=True
+        )
+    )
 
 
 def _draw(probabilities: np.ndarray, shots: int, seed: int) -> Output:

@@ -407,3 +407,17 @@ def test_a_device_without_noise_figures_runs_without_warnings():
 def test_an_angle_that_overflows_is_refused():
     with pytest.raises(ValueError, match=r"graph 0.*overflows"):
         qg.sample(qg.qaoa(1), np.array([[0, 1e300], [1e300, 0]]), [1e10, 0.2])
+
+
+@pytest.mark.parametrize(
+    ("clbits", "reset", "expected"),
+    [([0, 1, 2], False, [1, 1, 0]), ([2, 0, 1], False, [1, 0, 1]), ([0, 1, 2], True, [0, 1, 0])],
+)
+def test_circuits_on_aer_keep_their_own_measurements(clbits, reset, expected):
+    circuit = QuantumCircuit(3, 3)
+    circuit.x(0)
+    circuit.cx(0, 1)
+    if reset:
+        circuit.reset(0)
+    circuit.measure([0, 1, 2], clbits)
+    assert sample_circuits([circuit], 5)[0].bits.tolist() == [expected] * 5
