@@ -10,7 +10,7 @@ import qgraph_qiskit as qg
 
 PACKAGE = Path(qg.__file__).parent
 LAYERS = [
-    {"files", "parallel", "spsa"},
+    {"files", "parallel", "progress", "spsa"},
     {"graphs"},
     {"symmetry"},
     {"encoding", "measurement"},

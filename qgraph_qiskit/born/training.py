@@ -13,6 +13,7 @@ from qgraph_qiskit.born.distribution import JointDistribution, as_distribution
 from qgraph_qiskit.born.losses import Loss, Objective
 from qgraph_qiskit.born.machine import BornMachine
 from qgraph_qiskit.born.sampling import measure
+from qgraph_qiskit.progress import progress_bar
 from qgraph_qiskit.spsa import spsa
 
 Method = Literal["gradient", "spsa"]
@@ -173,8 +174,6 @@ def _thread_pools() -> Any:
 def _perturb(
     observe: Observer, objective: Objective, loss: Loss, params: np.ndarray, steps: int, seed: int
 ) -> tuple[np.ndarray, list[float]]:
-    from tqdm.auto import tqdm
-
     evaluate = getattr(objective, loss)
     history: list[float] = []
 
@@ -182,7 +181,7 @@ def _perturb(
         history.append(value)
         bar.update()
 
-    with tqdm(total=steps, unit=" steps", disable=None, delay=2, leave=False) as bar:
+    with progress_bar(None, steps, "Training", "steps", leave=False) as bar:
         params = spsa(
             lambda points, step: [evaluate(state)[0] for state in observe(points, step)],
             params,

@@ -26,6 +26,7 @@ from qgraph_qiskit.distinguishing.tiers import Observables, Tier
 from qgraph_qiskit.encoding import Angle, Encoding, Pulse, qaoa
 from qgraph_qiskit.graphs import Graph, as_graphs
 from qgraph_qiskit.parallel import map_chunks
+from qgraph_qiskit.progress import progress_bar
 from qgraph_qiskit.simulation.batches import check_request
 from qgraph_qiskit.symmetry import Orbit
 
@@ -237,8 +238,6 @@ class _Search:
         self, encoding: Encoding, params: np.ndarray, tier: Tier, members: np.ndarray, each: float
     ) -> np.ndarray:
         """Return `invariant_rows` of the members, computing those that the store lacks."""
-        from tqdm.auto import tqdm
-
         store = None if self.store is None else RowStore(self.store, encoding, params, tier.orbits)
         rows = store.read() if store else {}
         graphs = [self.graphs[position] for position in members.tolist()]
@@ -246,7 +245,7 @@ class _Search:
         digests, done = list(missing), 0
         size = int(np.clip(_CHUNK_SECONDS / max(each, 1e-6), 1, _CHUNK_GRAPHS))
         compute = partial(invariant_rows, encoding, params, tier.orbits)
-        with tqdm(desc=tier.name, total=len(missing), disable=None, delay=2, leave=False) as bar:
+        with progress_bar(None, len(missing), tier.name, "graphs", leave=False) as bar:
             for block in map_chunks(compute, missing.values(), size):
                 own, done = digests[done : done + len(block)], done + len(block)
                 if store:

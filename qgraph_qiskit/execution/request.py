@@ -11,12 +11,12 @@ from qgraph_qiskit.execution.backends import is_session, rehearsal, resolve
 from qgraph_qiskit.execution.circuits import outline, prepare
 from qgraph_qiskit.execution.ledger import Ledger
 from qgraph_qiskit.execution.planning import pack, split
-from qgraph_qiskit.execution.progress import progress_bar
 from qgraph_qiskit.execution.runner import Job, Prepared, Runner, Traits
 from qgraph_qiskit.execution.settings import Settings
 from qgraph_qiskit.execution.store import FolderStore, MemoryStore, Store
 from qgraph_qiskit.execution.tasks import GraphTask, Task, digest, task_keys
 from qgraph_qiskit.graphs import Graph
+from qgraph_qiskit.progress import progress_bar
 
 DEFAULT_STORE = "qgraph_runs"
 

@@ -14,12 +14,12 @@ from typing import Any
 from qgraph_qiskit.execution.ledger import Ledger
 from qgraph_qiskit.execution.local import LocalRunner, is_awaited
 from qgraph_qiskit.execution.planning import allot, allot_session, needed_seconds
-from qgraph_qiskit.execution.progress import progress_bar
 from qgraph_qiskit.execution.request import Request
 from qgraph_qiskit.execution.results import assemble
 from qgraph_qiskit.execution.runner import Job
 from qgraph_qiskit.execution.store import FolderStore
 from qgraph_qiskit.measurement import Shots
+from qgraph_qiskit.progress import progress_bar
 
 FIRST_PAUSE, LONGEST_PAUSE = 0.05, 10.0
 

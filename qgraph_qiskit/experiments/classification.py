@@ -9,7 +9,6 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 from sklearn.dummy import DummyClassifier
 from sklearn.metrics import accuracy_score, f1_score
 from sklearn.model_selection import RepeatedStratifiedKFold
-from tqdm.auto import tqdm
 
 from qgraph_qiskit.encoding import ISING
 from qgraph_qiskit.experiments.config import DataConfig, Experiment
@@ -24,6 +23,7 @@ from qgraph_qiskit.learning.validation import (
     select_and_predict,
 )
 from qgraph_qiskit.model import Model
+from qgraph_qiskit.progress import tracked
 from qgraph_qiskit.symmetry import Orbit
 
 # Takes the training rows, their classes and the test rows, and predicts the classes of those.
@@ -69,7 +69,7 @@ def run(config: Config) -> Report:
         n_splits=config.folds, n_repeats=config.repeats, random_state=config.seed
     )
     splits, methods, rows = list(outer.split(classes, classes)), _methods(config, graphs), []
-    for fold, (train, test) in enumerate(tqdm(splits, disable=None, unit=" folds")):
+    for fold, (train, test) in enumerate(tracked(splits, "folds")):
         for name, method in methods.items():
             pair = classes[test], method(train, classes[train], test)
             scores = {"accuracy": accuracy_score(*pair), "F1": f1_score(*pair, average="macro")}

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from pydantic import NonNegativeInt, model_validator
-from tqdm.auto import tqdm
 
 from qgraph_qiskit.experiments.config import DataConfig, EncodingConfig, Experiment, SamplingConfig
 from qgraph_qiskit.experiments.feature_tables import FeatureTables, Reading
@@ -17,6 +16,7 @@ from qgraph_qiskit.export import Report
 from qgraph_qiskit.graphs import Graph
 from qgraph_qiskit.measurement import Estimates, estimate
 from qgraph_qiskit.parallel import map_chunks
+from qgraph_qiskit.progress import tracked
 from qgraph_qiskit.symmetry import Orbit
 
 if TYPE_CHECKING:
@@ -129,7 +129,7 @@ def _check_exact(config: Config, graph: Graph) -> None:
 
 def _exact(config: Config, graphs: Iterable[Numbered]) -> Iterator[Reading]:
     chunks = map_chunks(partial(_exact_chunk, config), graphs, _EXACT_CHUNK)
-    return iter(tqdm(itertools.chain.from_iterable(chunks), unit=" graphs", disable=None, delay=1))
+    return tracked(itertools.chain.from_iterable(chunks), "graphs")
 
 
 def _exact_chunk(config: Config, chunk: list[Numbered]) -> list[Reading]:

@@ -7,13 +7,13 @@ from typing import Annotated, Any, Self
 import numpy as np
 import pandas as pd
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
-from tqdm.auto import tqdm
 
 from qgraph_qiskit import born
 from qgraph_qiskit.experiments.bigrams import read_pairs
 from qgraph_qiskit.experiments.config import DataConfig, Experiment, Section
 from qgraph_qiskit.export import Report, format_table
 from qgraph_qiskit.parallel import map_chunks
+from qgraph_qiskit.progress import tracked
 
 _BASELINE, _ANALOGUE = "Shared Links", "Normalised paths"
 _TUNED: dict[str, Callable[..., np.ndarray]] = {
@@ -86,7 +86,7 @@ def run(config: Config) -> Report:
         seed=config.seed,
     )
     rows, tuned = [], []
-    for size in tqdm(reported, unit=" sizes", disable=None, delay=1):
+    for size in tracked(reported, "sizes"):
         settings = _tune(config.tuning, development[size])
         tuned += [{"nodes": size, "method": name, **chosen} for name, chosen in settings.items()]
         for chunk in map_chunks(partial(_score_all, config.spsa, settings), reported[size], 10):

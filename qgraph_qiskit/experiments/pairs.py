@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from pydantic import Field, PositiveInt
-from tqdm.auto import tqdm
 
 from qgraph_qiskit.experiments.config import DataConfig
 from qgraph_qiskit.experiments.distinguish import Procedure
 from qgraph_qiskit.export import Report, format_table
 from qgraph_qiskit.graphs import Graph
 from qgraph_qiskit.parallel import map_chunks
+from qgraph_qiskit.progress import tracked
 
 
 class Config(Procedure):
@@ -40,7 +40,7 @@ def run(config: Config) -> Report:
     """Return a row for each category, and one for each pair."""
     pairs = [pair for category in config.categories for pair in _read(config, category)]
     results = map_chunks(partial(_compare, config), pairs, 1)
-    rows = list(tqdm(results, total=len(pairs), unit=" pairs", disable=None, delay=1))
+    rows = list(tracked(results, "pairs", len(pairs)))
     totals = [
         _total(name, [row for row in rows if row["category"] == name]) for name in config.categories
     ]

@@ -6,7 +6,6 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
-from tqdm.auto import trange
 
 from qgraph_qiskit.encoding import ISING, extended_qaoa
 from qgraph_qiskit.experiments.config import Experiment
@@ -15,6 +14,7 @@ from qgraph_qiskit.graphs import Graph
 from qgraph_qiskit.graphs.families import random_cyclic_graph, random_tree
 from qgraph_qiskit.learning import QuantumGraphClassifier
 from qgraph_qiskit.plots.learning import plot_features, plot_losses, plot_variance
+from qgraph_qiskit.progress import tracked
 
 OBSERVABLES = (ISING, "Z")
 MODELS = ("random angles", "pre-trained")
@@ -84,7 +84,7 @@ def run(config: Config) -> Report:
 
     largest = random_cyclic_graph(config.test_nodes[1], config.probability, seed=0)
     check_fits(extended_qaoa(config.layers), [largest], OBSERVABLES)
-    trials = [_trial(config, repeat) for repeat in trange(config.repeats, disable=None)]
+    trials = [_trial(config, repeat) for repeat in tracked(range(config.repeats), "seeds")]
     outputs = pd.concat([frame for frame, _ in trials], ignore_index=True)
     variances = (
         outputs.melt(["seed", "model", "nodes"], list(OBSERVABLES), "observable")
