@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple, NoReturn
 
+from qgraph_qiskit.graphs.convert import MAX_NODES
+
 LETTERS = "XYZ"
 
 _FACTOR = re.compile(
@@ -111,7 +113,9 @@ class _Parser:
         if match["word"]:
             if name not in tuple(LETTERS):
                 self.fail(start, _advice(name))
-            self.free.append((name, int(match["count"] or 1), start))
+            if (count := int(match["count"] or 1)) > MAX_NODES:
+                self.fail(start, f"no graph has more than {MAX_NODES:,} nodes to put letters on.")
+            self.free.append((name, count, start))
             return match.end()
         indices = self.indices(match["indices"], match.start("indices"))
         if name in tuple(LETTERS):

@@ -73,6 +73,7 @@ def test_equal_orbits_print_alike(text, canonical):
         ("x[i,j Z[i]", 0, "expected a factor"),
         ("Z^-1", 0, "expected a factor"),
         ("Z[i] -> i,", 10, "index letters"),
+        ("X Z^99999999999", 2, "more than 1,000,000 nodes"),
         ("Z I", 2, "only alone"),
         ("charge", 0, "'charge[i]'"),
         ("", 0, "'I'"),
