@@ -88,6 +88,7 @@ def data_options(
     target: Annotated[str | None, Option(help="The column of second nodes.")] = None,
     header: Annotated[bool | None, Option(help="Whether the first row holds names.")] = None,
     decimal: Annotated[str | None, Option(help="The decimal mark, . or ,")] = None,
+    merge_names: Annotated[bool | None, Option(help="Whether Bern and BERN are one node.")] = None,
 ) -> Settings:
     """Return the settings of a `DataConfig`, other than its path."""
     return locals() | {"weight": _or_false(weight)}

@@ -80,6 +80,7 @@ class DataConfig(Section):
     target: str | None = None
     header: bool | None = None
     decimal: str | None = None
+    merge_names: bool | None = None
     min_nodes: PositiveInt = 1
     max_nodes: PositiveInt | None = None
     limit: PositiveInt | None = None

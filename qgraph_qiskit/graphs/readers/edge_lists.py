@@ -3,7 +3,6 @@
 import itertools
 import re
 import unicodedata
-import warnings
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
@@ -222,25 +221,30 @@ def edge_list_graphs(table: Table, options: Options, name: str) -> Iterator[Grap
     else:
         nodes, pairs = number_nodes(sources, targets)
         listings = [replace(whole, nodes=nodes, pairs=pairs)]
+    listings = [_without_twins(listing, options.merge_names) for listing in listings]
     if options.directed is None and directed is None:
         options = replace(options, directed=any(has_reverse(part.pairs) for part in listings))
     for listing in listings:
-        _warn_of_twins(listing)
         yield build(listing, options)
 
 
-def _warn_of_twins(listing: Listing) -> None:
+def _without_twins(listing: Listing, merge: bool | None) -> Listing:
     """No list of nodes catches a slip here. Yet `Co` and `CO` may well be two nodes."""
-    seen: dict[str, Hashable] = {}
-    for node in listing.nodes if isinstance(listing.nodes[0], str) else ():
-        key = unicodedata.normalize("NFKC", str(node)).casefold().rstrip(".")
-        if seen.setdefault(key, node) != node:
-            warnings.warn(
-                f"{seen[key]!r} and {node!r} are two nodes of {listing.name!r}. "
-                "If they are one, spell them alike.",
-                stacklevel=1,
+    if merge is False or not isinstance(listing.nodes[0], str):
+        return listing
+    keys = [unicodedata.normalize("NFKC", str(n)).casefold().rstrip(".") for n in listing.nodes]
+    kept: dict[str, tuple[int, Hashable]] = {}
+    for key, node in zip(keys, listing.nodes, strict=True):
+        first = kept.setdefault(key, (len(kept), node))[1]
+        if first != node and not merge:
+            raise ValueError(
+                f"{first!r} and {node!r} may be one node or two. Spell them alike, or set the "
+                "option merge_names to True for one node and False for two."
             )
-            return
+    if len(kept) == len(keys):
+        return listing
+    moves = np.array([kept[key][0] for key in keys])
+    return replace(listing, nodes=[node for _, node in kept.values()], pairs=moves[listing.pairs])
 
 
 def _edge_rows(

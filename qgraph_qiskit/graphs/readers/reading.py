@@ -70,6 +70,7 @@ def read_graphs(
     target: str | None = None,
     header: bool | None = None,
     decimal: str | None = None,
+    merge_names: bool | None = None,
 ) -> list[Graph]:
     """Read every graph of a file, a folder or a zip archive, in order.
 
@@ -87,6 +88,8 @@ def read_graphs(
         target: The column that holds the second node.
         header: Whether a table's first row holds names.
         decimal: The decimal mark, "." or ",".
+        merge_names: Whether names in an edge list that differ only in letter case, letter width
+            or a final full stop are one node.
 
     Example:
         >>> import io
@@ -104,6 +107,7 @@ def read_graphs(
             target=target,
             header=header,
             decimal=decimal,
+            merge_names=merge_names,
         )
     )
 

@@ -33,11 +33,13 @@ class Options:
     target: str | None = None
     header: bool | None = None
     decimal: str | None = None
+    merge_names: bool | None = None
 
     def __post_init__(self) -> None:
         for name, allowed in (
             ("directed", (True, False)),
             ("header", (True, False)),
+            ("merge_names", (True, False)),
             ("decimal", (".", ",")),
         ):
             if (value := getattr(self, name)) not in (None, *allowed):

@@ -192,8 +192,14 @@ def test_node_names(read):
     assert read("007 7\n7 8\n8 007").nodes == ("007", "7", "8")
     assert read("source,target\nNA,null\n=1+1,<b>").nodes == ("NA", "null", "=1+1", "<b>")
     assert read("caf\u00e9,a\ncafe\u0301,b", header=False).nodes == ("café", "a", "b")
-    with pytest.warns(UserWarning, match="'Co' and 'CO'"):
-        assert read("Co,O\nCO,O").num_nodes == 3
+
+
+def test_names_that_differ_only_in_case_are_ambiguous(read):
+    text = "source,target,weight\nCo,O,1\nO,CO,2\nN,co.,3"
+    with pytest.raises(ValueError, match=r"'Co' and 'CO'.*merge_names"):
+        read(text)
+    assert read(text, merge_names=False).nodes == ("Co", "O", "CO", "N", "co.")
+    assert read(text, merge_names=True) == read(text.replace("CO", "Co").replace("co.", "Co"))
 
 
 def test_other_columns_become_features(read):
