@@ -52,7 +52,7 @@ def map_chunks(
     from joblib import Parallel, delayed, effective_n_jobs
 
     # Rounds keep the reading in this thread, where an error in the input reaches the caller.
-    while batch := list(itertools.islice(chunks, 8 * effective_n_jobs(None))):
+    while batch := list(itertools.islice(chunks, 8 * max(effective_n_jobs(None), 1))):
         yield from Parallel(batch_size=1)(delayed(_on_worker)(function, c) for c in batch)
 
 

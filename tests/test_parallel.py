@@ -2,12 +2,9 @@
 
 import itertools
 import os
-import threading
-import time
 
 import joblib
 import networkx as nx
-import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -68,16 +65,16 @@ def test_compiling(client):
     assert on_cluster(client, preview) == preview()
 
 
-def test_a_killed_worker_loses_nothing(client):
-    victim = next(iter(client.run(os.getpid).values()))
+def test_a_killed_worker_loses_nothing(client, tmp_path):
+    marker, caller = tmp_path / "killed", os.getpid()
 
-    def graphs():
-        for position, graph in enumerate(GRAPHS * 8):
-            if position == 1000:
-                threading.Timer(0.05, os.kill, (victim, 9)).start()
-            yield graph.permuted(np.roll(range(graph.num_nodes), position // len(GRAPHS)))
+    def cotangent(position, output):
+        if position == 300 and os.getpid() != caller and not marker.exists():
+            marker.touch()
+            os.kill(os.getpid(), 9)
+        return output
 
-    values = on_cluster(client, lambda: MODEL(graphs()))
-    time.sleep(0.1)
-    assert victim not in client.run(os.getpid, on_error="ignore").values()
-    assert_allclose(values, np.tile(MODEL(GRAPHS), (8, 1)), atol=1e-12)
+    found = on_cluster(client, lambda: MODEL.value_and_vjp(GRAPHS, None, cotangent))
+    assert marker.exists()
+    for part, expected in zip(found, MODEL.value_and_vjp(GRAPHS, None, cotangent), strict=True):
+        assert_array_equal(part, expected)
