@@ -18,6 +18,7 @@ from qgraph_qiskit.measurement import Estimates, estimate
 from qgraph_qiskit.parallel import map_chunks
 from qgraph_qiskit.progress import tracked
 from qgraph_qiskit.symmetry import Orbit
+from qgraph_qiskit.symmetry.orbit import check_inputs
 
 if TYPE_CHECKING:
     from qgraph_qiskit.execution import Plan
@@ -87,9 +88,7 @@ def run(config: Config) -> Report:
 def _with_features(graphs: Iterable[Numbered], orbits: list[Orbit]) -> Iterator[Numbered]:
     """A missing feature must show before shots are taken, not after."""
     for position, graph in graphs:
-        for orbit in orbits:
-            if orbit.input:
-                graph.tensor(orbit.input, len(orbit.input_indices))
+        check_inputs(orbits, [graph])
         yield position, graph
 
 

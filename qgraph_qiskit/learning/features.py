@@ -10,7 +10,7 @@ import numpy as np
 
 from qgraph_qiskit.graphs import Graph
 from qgraph_qiskit.model import Model
-from qgraph_qiskit.model.sampled import check_inputs
+from qgraph_qiskit.symmetry.orbit import check_inputs
 
 CACHE_BYTES = 2**27
 _ENTRY_BYTES = 500

@@ -1,6 +1,6 @@
 """The values of one graph's observables with their errors, from shots or from an exact engine."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -11,11 +11,11 @@ from qgraph_qiskit.graphs.features import real_array
 from qgraph_qiskit.measurement import tables
 from qgraph_qiskit.measurement.moments import Families, Moments, family_layout, family_norms
 from qgraph_qiskit.symmetry import Orbit
+from qgraph_qiskit.symmetry.orbit import Orbits, as_orbits
 
 if TYPE_CHECKING:
     import pandas as pd
 
-Orbits = Orbit | str | Iterable[Orbit | str]
 
 _MAX_COVARIANCE = 5_000
 
@@ -125,7 +125,7 @@ class Estimates:
 
     def evaluate(self, orbits: Orbits) -> list[tuple[Any, Any]]:
         """Return the value and the standard error of each orbit, sharing work between them."""
-        wanted = _as_orbits(orbits)
+        wanted = as_orbits(orbits)
         known = self._family_positions()
         missing = [o for o in dict.fromkeys(wanted) if o not in known and o not in self._others]
         found = self.source.evaluate(missing) if missing else []
@@ -150,7 +150,7 @@ class Estimates:
         The orbits must have the same output order. From shots, the error includes their
         covariances. A source that knows none gives the sum of the errors, an upper bound.
         """
-        orbits, coefficients = _as_orbits(terms), real_array([*terms.values()], "Coefficients")
+        orbits, coefficients = as_orbits(terms), real_array([*terms.values()], "Coefficients")
         if len({orbit.order for orbit in orbits}) != 1:
             raise ValueError(
                 f"terms must be orbits of one output order, got {[*map(str, orbits)]}."
@@ -171,7 +171,7 @@ class Estimates:
             orbits: By default M1 then M2. An orbit with outputs takes one row for each of its
                 entries, in the order of `ravel`.
         """
-        wanted = [*self.orbits[0], *self.orbits[1]] if orbits is None else _as_orbits(orbits)
+        wanted = self.orbits[0] + self.orbits[1] if orbits is None else as_orbits(orbits)
         sizes = [self.graph.num_nodes**orbit.order for orbit in wanted]
         if not 0 < sum(sizes) <= _MAX_COVARIANCE:
             raise ValueError(
@@ -198,7 +198,7 @@ class Estimates:
         if orbits is None:
             self.families()
             orbits = [orbit for family in self.orbits for orbit in family]
-        return tables.long_frame(self, _as_orbits(orbits))
+        return tables.long_frame(self, as_orbits(orbits))
 
     def node_frame(self, orbit: Orbit | str | None = None) -> "pd.DataFrame":
         """Return values with the user's nodes as rows: all of M3, one node orbit, or a matrix."""
@@ -249,7 +249,3 @@ class Errors:
 
     def __getitem__(self, orbit: Orbit | str) -> Any:
         return self._estimates.evaluate([orbit])[0][1]
-
-
-def _as_orbits(orbits: Orbits) -> list[Orbit]:
-    return [Orbit(orbits)] if isinstance(orbits, Orbit | str) else [Orbit(o) for o in orbits]

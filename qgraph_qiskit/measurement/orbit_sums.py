@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from qgraph_qiskit.graphs import Graph
+from qgraph_qiskit.graphs.features import flat_entries
 from qgraph_qiskit.measurement.bits import row_blocks, unpack
 from qgraph_qiskit.measurement.krawtchouk import fits, krawtchouk, pin_mask, weight_kernel
 from qgraph_qiskit.measurement.slopes import slope_rows, spin_slopes
@@ -43,7 +44,7 @@ class OrbitEvaluator:
         check_size(repr(str(first)), n**first.order * len(orbits), graph)
         nodes, coefficients = first.assignments(graph)
         nodes, coefficients = nodes[coefficients != 0], coefficients[coefficients != 0]
-        flat = nodes[:, list(first.output_indices)] @ n ** np.arange(first.order)[::-1]
+        flat = flat_entries(nodes[:, list(first.output_indices)], n)
         self.entries, entry = np.unique(flat, return_inverse=True)
         size = len(self.entries)
         norms = np.bincount(entry, np.abs(coefficients), size)

@@ -13,6 +13,7 @@ from qgraph_qiskit.measurement.orbit_sums import SumEvaluator, check_size, orbit
 from qgraph_qiskit.measurement.shots import Shots
 from qgraph_qiskit.measurement.statistics import Statistics
 from qgraph_qiskit.symmetry import Orbit
+from qgraph_qiskit.symmetry.orbit import check_inputs
 
 # The moments take memory quadratic in the nodes, whatever the weight.
 _MAX_MOMENT_NODES = 1_500
@@ -107,7 +108,6 @@ class ShotSource:
     def _checked(self, orbits: Sequence[Orbit]) -> Sequence[Orbit]:
         for orbit in orbits:
             check_diagonal(orbit)
-            if orbit.input is not None:
-                # A missing feature is an error even for an orbit that does not fit.
-                self.graph.tensor(orbit.input, len(orbit.input_indices))
+        # A missing feature is an error even for an orbit that does not fit.
+        check_inputs(orbits, [self.graph])
         return orbits

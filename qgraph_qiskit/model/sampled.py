@@ -10,6 +10,7 @@ from qgraph_qiskit.encoding import Encoding
 from qgraph_qiskit.graphs import Graph
 from qgraph_qiskit.measurement import Estimates, Shots, estimate
 from qgraph_qiskit.symmetry import Orbit
+from qgraph_qiskit.symmetry.orbit import check_inputs
 
 if TYPE_CHECKING:
     from qgraph_qiskit.execution import Plan
@@ -61,14 +62,6 @@ class Batch:
         for orbit in self.orbits:
             if not orbit.is_diagonal:
                 raise ValueError(f"Shots, and their preview, are for Z observables, got '{orbit}'.")
-
-
-def check_inputs(orbits: Sequence[Orbit], graphs: Sequence[Graph]) -> None:
-    """Refuse a graph that lacks a feature which the orbits read."""
-    inputs = {(orbit.input, len(orbit.input_indices)) for orbit in orbits if orbit.input}
-    for graph in graphs:
-        for name, order in inputs:
-            graph.tensor(name, order)
 
 
 def read_shots(shots: Shots, orbits: Sequence[Orbit], normalize: bool) -> Estimates:

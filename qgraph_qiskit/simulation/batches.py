@@ -3,7 +3,7 @@
 import functools
 import itertools
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -18,9 +18,9 @@ from qgraph_qiskit.simulation.memo import Memo
 from qgraph_qiskit.simulation.memory import fits
 from qgraph_qiskit.simulation.workers import spread
 from qgraph_qiskit.symmetry import Orbit
+from qgraph_qiskit.symmetry.orbit import Orbits, as_orbits
 
 Values = list[np.ndarray]
-Orbits = Iterable[str | Orbit]
 Result = TypeVar("Result")
 
 # Graphs of these sizes may get a thread each. Larger ones are shared among the threads, so that
@@ -74,7 +74,7 @@ def iter_expectations(
 
     A list is one batch, so that all of it is checked before any work.
     """
-    angles, wanted = check_request(encoding, params, engine), _as_orbits(orbits)
+    angles, wanted = check_request(encoding, params, engine), as_orbits(orbits)
     size = _STREAMED * (64 if parallel.spreading() else 1) if isinstance(graphs, Iterator) else None
     stream, first = iter_graphs(graphs), 0
 
@@ -183,11 +183,7 @@ def _checked(
 ) -> tuple[list[Graph], np.ndarray, tuple[Orbit, ...]]:
     angles = check_request(encoding, params, engine)
     ready = type(graphs) is list and set(map(type, graphs)) == {Graph}
-    return graphs if ready else as_graphs(graphs), angles, _as_orbits(orbits)
-
-
-def _as_orbits(orbits: Orbits) -> tuple[Orbit, ...]:
-    return tuple(map(Orbit, [orbits] if isinstance(orbits, str | Orbit) else orbits))
+    return graphs if ready else as_graphs(graphs), angles, as_orbits(orbits)
 
 
 def _once_each(function: Callable[[Graph, Any], Values], graphs: list[Graph]) -> list[Values]:

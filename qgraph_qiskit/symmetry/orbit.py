@@ -1,6 +1,7 @@
 """One basis element of the equivariant maps of Table 2."""
 
 import math
+from collections.abc import Iterable
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any
 
@@ -230,6 +231,22 @@ class Orbit:
 
     def __repr__(self) -> str:
         return f"Orbit({self._text!r})"
+
+
+Orbits = Orbit | str | Iterable[Orbit | str]
+
+
+def as_orbits(orbits: Orbits) -> tuple[Orbit, ...]:
+    """Parse one orbit or several."""
+    return tuple(map(Orbit, [orbits] if isinstance(orbits, str | Orbit) else orbits))
+
+
+def check_inputs(orbits: Iterable[Orbit], graphs: Iterable[Graph]) -> None:
+    """Refuse a graph that lacks a feature which the orbits read."""
+    inputs = dict.fromkeys((o.input, len(o.input_indices)) for o in orbits if o.input)
+    for graph in graphs:
+        for name, order in inputs:
+            graph.tensor(name, order)
 
 
 @lru_cache(maxsize=2**16)

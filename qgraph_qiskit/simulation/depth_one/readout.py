@@ -156,7 +156,7 @@ def _build(graph: Graph, wanted: Request) -> Readout:
         for k, subset in enumerate(group.subsets):
             rows.append(entries + (bounds[-1] + k * size))
             digits = np.sort(nodes[:, subset], axis=1) + 1
-            keys.append(digits @ (n + 1) ** np.arange(len(subset) - 1, -1, -1))
+            keys.append(flat_entries(digits, n + 1))
             shares.append(values)
         bounds.append(bounds[-1] + len(group.subsets) * size)
     slots = np.concatenate(keys)
