@@ -1,10 +1,10 @@
 """Running circuits on any backend: previews, jobs, and a store that never loses or repeats one."""
 
 from qgraph_qiskit.execution.api import open_run, plan, sample, sample_circuits, submit
-from qgraph_qiskit.execution.backends import rehearsal
+from qgraph_qiskit.execution.backends.resolve import rehearsal
 from qgraph_qiskit.execution.estimator import estimate_orbits
-from qgraph_qiskit.execution.preview import Plan
-from qgraph_qiskit.execution.run import Run, Status
+from qgraph_qiskit.execution.runs.preview import Plan
+from qgraph_qiskit.execution.runs.run import Run, Status
 
 __all__ = [
     "Plan",

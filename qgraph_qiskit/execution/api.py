@@ -7,10 +7,10 @@ from typing import Any
 from qiskit import QuantumCircuit
 
 from qgraph_qiskit.encoding import Encoding
-from qgraph_qiskit.execution.preview import Plan, preview
-from qgraph_qiskit.execution.request import DEFAULT_STORE, StoreLike, make_request, reopen
-from qgraph_qiskit.execution.run import Run
-from qgraph_qiskit.execution.store import FolderStore
+from qgraph_qiskit.execution.runs.preview import Plan, preview
+from qgraph_qiskit.execution.runs.request import DEFAULT_STORE, StoreLike, make_request, reopen
+from qgraph_qiskit.execution.runs.run import Run
+from qgraph_qiskit.execution.runs.store import FolderStore
 from qgraph_qiskit.execution.tasks import circuit_tasks, graph_tasks
 from qgraph_qiskit.measurement import Shots
 

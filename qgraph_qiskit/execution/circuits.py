@@ -13,7 +13,7 @@ from qiskit.transpiler import PassManager, Target, TranspilerError
 
 from qgraph_qiskit import parallel
 from qgraph_qiskit.encoding import Rotation
-from qgraph_qiskit.execution.runner import STANDARD_GATES, Prepared, Traits
+from qgraph_qiskit.execution.backends.base import STANDARD_GATES, Prepared, Traits
 from qgraph_qiskit.execution.tasks import REGISTER, CircuitTask, GraphTask, Task
 from qgraph_qiskit.hardware import (
     check_isa,

@@ -10,10 +10,10 @@ from qiskit.quantum_info import PauliList, SparsePauliOp
 from scipy.sparse import csr_array
 
 from qgraph_qiskit.encoding import Encoding
-from qgraph_qiskit.execution.ledger import Ledger
-from qgraph_qiskit.execution.request import make_request
-from qgraph_qiskit.execution.results import Part, finished_parts
-from qgraph_qiskit.execution.run import Run
+from qgraph_qiskit.execution.runs.ledger import Ledger
+from qgraph_qiskit.execution.runs.request import make_request
+from qgraph_qiskit.execution.runs.results import Part, finished_parts
+from qgraph_qiskit.execution.runs.run import Run
 from qgraph_qiskit.execution.tasks import GraphTask, graph_tasks
 from qgraph_qiskit.graphs import Graph
 from qgraph_qiskit.measurement import Estimates

@@ -225,7 +225,7 @@ class Training:
 
     def _sampling(self) -> list[Any]:
         """Return what shapes the shots, as a store sees it: noise models share a backend's name."""
-        from qgraph_qiskit.execution.request import make_request
+        from qgraph_qiskit.execution.runs.request import make_request
 
         if not all(orbit.is_diagonal for orbit in self.model.readout.orbits):
             raise ValueError("On a backend, a checkpoint needs observables without X or Y letters.")

@@ -12,12 +12,12 @@ from qiskit_aer.primitives import SamplerV2
 from qiskit_ibm_runtime.fake_provider.executor.broadcast_sample import broadcast_sample
 from qiskit_ibm_runtime.quantum_program.params_converters import QUANTUM_PROGRAM_PARAMS_CONVERTERS
 
-from qgraph_qiskit.execution.noise import DeviceNoise, on_qubits
-from qgraph_qiskit.execution.planning import (
+from qgraph_qiskit.execution.backends.base import Traits
+from qgraph_qiskit.execution.backends.noise import DeviceNoise, on_qubits
+from qgraph_qiskit.execution.runs.packing import (
     JOB_OVERHEAD_SECONDS,
     MAX_EXECUTIONS,
 )
-from qgraph_qiskit.execution.runner import Traits
 from qgraph_qiskit.hardware import check_isa, circuit_cost, measured_qubits
 from qgraph_qiskit.hardware.cost import located
 

@@ -1,6 +1,8 @@
 import pytest
 
-from qgraph_qiskit.execution import faults, run, service
+from qgraph_qiskit.execution.backends import faults
+from qgraph_qiskit.execution.backends import ibm as service
+from qgraph_qiskit.execution.runs import run
 from qgraph_qiskit.testing.service import ServiceDouble
 
 

@@ -3,7 +3,7 @@ import pytest
 from qiskit_ibm_runtime import Session
 
 import qgraph_qiskit as qg
-from qgraph_qiskit.execution import planning
+from qgraph_qiskit.execution.runs import packing as planning
 
 ENC = qg.qaoa(1)
 GRAPHS = [nx.path_graph(n) for n in (2, 3, 4)]

@@ -355,7 +355,8 @@ def test_a_hundred_node_dry_run_is_marked_and_really_calibrated(double):
 PROCESSES = """
 import json, os, pathlib, signal, sys
 import networkx as nx, qgraph_qiskit as qg, qgraph_qiskit.hardware.routing
-from qgraph_qiskit.execution import run, service
+from qgraph_qiskit.execution.backends import ibm as service
+from qgraph_qiskit.execution.runs import run
 from qgraph_qiskit.testing.service import ServiceDouble
 
 run.FIRST_PAUSE = run.LONGEST_PAUSE = service.GRACE_SECONDS = 0.005

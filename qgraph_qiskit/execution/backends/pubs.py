@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from qgraph_qiskit.execution.records import Output
-from qgraph_qiskit.execution.runner import Prepared
-from qgraph_qiskit.execution.settings import Settings
+from qgraph_qiskit.execution.backends.base import Prepared
+from qgraph_qiskit.execution.options import Settings
+from qgraph_qiskit.execution.runs.records import Output
 from qgraph_qiskit.execution.tasks import REGISTER
 
 RANDOMIZATIONS = 32

@@ -9,8 +9,8 @@ from qiskit import QuantumCircuit
 from qiskit.providers import BackendV2
 from qiskit.quantum_info import SparsePauliOp
 
-from qgraph_qiskit.execution.ledger import Ledger
-from qgraph_qiskit.execution.records import Record
+from qgraph_qiskit.execution.runs.ledger import Ledger
+from qgraph_qiskit.execution.runs.records import Record
 from qgraph_qiskit.execution.tasks import Task
 from qgraph_qiskit.hardware import CircuitCost
 

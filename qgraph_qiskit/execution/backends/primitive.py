@@ -14,11 +14,11 @@ from qiskit.primitives import (
 )
 from qiskit.providers import BackendV2
 
-from qgraph_qiskit.execution.local import Collect
-from qgraph_qiskit.execution.noise import active_part
-from qgraph_qiskit.execution.primitives import read_outputs, run_primitive
-from qgraph_qiskit.execution.records import Output
-from qgraph_qiskit.execution.runner import Job, Prepared
+from qgraph_qiskit.execution.backends.base import Job, Prepared
+from qgraph_qiskit.execution.backends.local import Collect
+from qgraph_qiskit.execution.backends.noise import active_part
+from qgraph_qiskit.execution.backends.pubs import read_outputs, run_primitive
+from qgraph_qiskit.execution.runs.records import Output
 
 _STATEVECTOR = (StatevectorSampler, StatevectorEstimator)
 _STATEVECTOR_QUBITS = 30
@@ -64,7 +64,7 @@ class PrimitiveEngine:
     def check(self, circuit: Prepared, shots: int) -> None:
         width = len(active_part(circuit))
         if is_aer(self._backend):
-            from qgraph_qiskit.execution.simulators import check_memory
+            from qgraph_qiskit.execution.backends.aer import check_memory
 
             check_memory(self._backend, circuit)
             return

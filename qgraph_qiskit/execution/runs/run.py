@@ -11,13 +11,13 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
-from qgraph_qiskit.execution.ledger import Ledger
-from qgraph_qiskit.execution.local import LocalRunner, is_awaited
-from qgraph_qiskit.execution.planning import allot, allot_session, needed_seconds
-from qgraph_qiskit.execution.request import Request
-from qgraph_qiskit.execution.results import assemble
-from qgraph_qiskit.execution.runner import Job
-from qgraph_qiskit.execution.store import FolderStore
+from qgraph_qiskit.execution.backends.base import Job
+from qgraph_qiskit.execution.backends.local import LocalRunner, is_awaited
+from qgraph_qiskit.execution.runs.ledger import Ledger
+from qgraph_qiskit.execution.runs.packing import allot, allot_session, needed_seconds
+from qgraph_qiskit.execution.runs.request import Request
+from qgraph_qiskit.execution.runs.results import assemble
+from qgraph_qiskit.execution.runs.store import FolderStore
 from qgraph_qiskit.measurement import Shots
 from qgraph_qiskit.progress import progress_bar
 

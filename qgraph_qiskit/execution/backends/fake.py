@@ -7,9 +7,9 @@ import numpy as np
 from qiskit.primitives import BitArray
 from qiskit.providers import BackendV2
 
-from qgraph_qiskit.execution.noise import DeviceNoise
-from qgraph_qiskit.execution.records import Output
-from qgraph_qiskit.execution.runner import STANDARD_GATES, Prepared
+from qgraph_qiskit.execution.backends.base import STANDARD_GATES, Prepared
+from qgraph_qiskit.execution.backends.noise import DeviceNoise
+from qgraph_qiskit.execution.runs.records import Output
 from qgraph_qiskit.execution.tasks import REGISTER, CircuitTask, GraphTask
 
 APPROXIMATION = "rehearsal: exact shots, global depolarising noise and readout errors"

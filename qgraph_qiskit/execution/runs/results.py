@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from qiskit.primitives import BitArray
 
-from qgraph_qiskit.execution.ledger import Ledger
-from qgraph_qiskit.execution.records import Output, Record
-from qgraph_qiskit.execution.request import Request
+from qgraph_qiskit.execution.runs.ledger import Ledger
+from qgraph_qiskit.execution.runs.records import Output, Record
+from qgraph_qiskit.execution.runs.request import Request
 from qgraph_qiskit.execution.tasks import GraphTask
 from qgraph_qiskit.measurement import Calibration, Shots
 

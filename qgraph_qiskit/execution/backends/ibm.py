@@ -11,11 +11,11 @@ from typing import Any
 from qiskit_ibm_runtime import Batch, IBMBackend, RuntimeJobV2, Session
 from qiskit_ibm_runtime.exceptions import RuntimeInvalidStateError, RuntimeJobNotFound
 
-from qgraph_qiskit.execution.faults import describe, is_passing, patiently
-from qgraph_qiskit.execution.ledger import Ledger
-from qgraph_qiskit.execution.primitives import read_outputs, run_primitive, runtime_primitive
-from qgraph_qiskit.execution.records import Record
-from qgraph_qiskit.execution.runner import Job, Prepared, Traits
+from qgraph_qiskit.execution.backends.base import Job, Prepared, Traits
+from qgraph_qiskit.execution.backends.faults import describe, is_passing, patiently
+from qgraph_qiskit.execution.backends.pubs import read_outputs, run_primitive, runtime_primitive
+from qgraph_qiskit.execution.runs.ledger import Ledger
+from qgraph_qiskit.execution.runs.records import Record
 
 # How long a job with no recorded id gets to appear under its tag. It doubles with each
 # submission in a row that fails, which outlasts the service's limit of five a minute.

@@ -15,18 +15,18 @@ from qiskit.primitives import (
 from qiskit.providers import BackendV2
 from qiskit.providers.fake_provider import GenericBackendV2
 
-from qgraph_qiskit.execution.local import LocalRunner, OneByOne
-from qgraph_qiskit.execution.primitives import estimator_options, runtime_options
-from qgraph_qiskit.execution.rehearsals import APPROXIMATION, ExactEngine, Rehearsal
-from qgraph_qiskit.execution.runner import STANDARD_GATES, Runner, Traits
-from qgraph_qiskit.execution.samplers import (
+from qgraph_qiskit.execution.backends.base import STANDARD_GATES, Runner, Traits
+from qgraph_qiskit.execution.backends.fake import APPROXIMATION, ExactEngine, Rehearsal
+from qgraph_qiskit.execution.backends.local import LocalRunner, OneByOne
+from qgraph_qiskit.execution.backends.primitive import (
     PrimitiveEngine,
     backend_of,
     is_aer,
     own_seed,
     source_of,
 )
-from qgraph_qiskit.execution.settings import Settings
+from qgraph_qiskit.execution.backends.pubs import estimator_options, runtime_options
+from qgraph_qiskit.execution.options import Settings
 from qgraph_qiskit.execution.tasks import digest
 from qgraph_qiskit.hardware import fake_device
 
@@ -93,7 +93,7 @@ def _named(name: str, settings: Settings, estimating: bool) -> Runner:
         traits = Traits(name="native", gates=None, checkpoints=True)
         return LocalRunner(traits, OneByOne(ExactEngine()))
     if name == "aer":
-        from qgraph_qiskit.execution.simulators import IdealEngine
+        from qgraph_qiskit.execution.backends.aer import IdealEngine
 
         return LocalRunner(Traits(name="aer", checkpoints=True), IdealEngine())
     if (device := _device_named(name)) is None:
@@ -133,7 +133,7 @@ def _of_device(
 ) -> Runner:
     options = runtime_options(settings, chosen)
     if _is_runtime(device, "IBMBackend"):
-        from qgraph_qiskit.execution.service import ServiceRunner
+        from qgraph_qiskit.execution.backends.ibm import ServiceRunner
 
         options = estimator_options(settings, options) if estimating else options
         traits = Traits(name=device.name, device=device, options=options, noisy=True)
@@ -157,7 +157,7 @@ def _of_device(
 
 
 def _simulated(device: BackendV2, traits: Traits, mode: Any) -> Runner:
-    from qgraph_qiskit.execution.simulators import AerEngine, NoisyEngine
+    from qgraph_qiskit.execution.backends.aer import AerEngine, NoisyEngine
 
     if not is_aer(device):
         return LocalRunner(traits, OneByOne(NoisyEngine(device, traits.options)))

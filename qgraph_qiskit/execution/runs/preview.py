@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
-from qgraph_qiskit.execution.ledger import Ledger
-from qgraph_qiskit.execution.planning import needed_seconds
-from qgraph_qiskit.execution.request import Request
+from qgraph_qiskit.execution.runs.ledger import Ledger
+from qgraph_qiskit.execution.runs.packing import needed_seconds
+from qgraph_qiskit.execution.runs.request import Request
 
 
 @dataclass(frozen=True)

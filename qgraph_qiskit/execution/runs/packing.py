@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from qgraph_qiskit.execution.backends.base import Job, Prepared, Traits
 from qgraph_qiskit.execution.circuits import calibration_circuits, control_instructions
-from qgraph_qiskit.execution.records import Piece, Record
-from qgraph_qiskit.execution.runner import Job, Prepared, Traits
-from qgraph_qiskit.execution.settings import Settings
+from qgraph_qiskit.execution.options import Settings
+from qgraph_qiskit.execution.runs.records import Piece, Record
 from qgraph_qiskit.execution.tasks import GraphTask, digest
 
 MAX_EXECUTIONS = 10_000_000

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Protocol
 
-from qgraph_qiskit.execution.faults import describe, is_passing, patiently
-from qgraph_qiskit.execution.ledger import Ledger
-from qgraph_qiskit.execution.records import Output, Record
-from qgraph_qiskit.execution.runner import Job, Prepared, Traits
+from qgraph_qiskit.execution.backends.base import Job, Prepared, Traits
+from qgraph_qiskit.execution.backends.faults import describe, is_passing, patiently
+from qgraph_qiskit.execution.runs.ledger import Ledger
+from qgraph_qiskit.execution.runs.records import Output, Record
 
 Collect = Callable[[], list[Output]]
 

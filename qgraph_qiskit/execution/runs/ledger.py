@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from qgraph_qiskit.execution.records import Output, Piece, Record
-from qgraph_qiskit.execution.store import Store
+from qgraph_qiskit.execution.runs.records import Output, Piece, Record
+from qgraph_qiskit.execution.runs.store import Store
 
 ATTEMPTS = 3
 

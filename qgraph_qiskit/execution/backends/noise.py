@@ -13,7 +13,7 @@ from qiskit.providers import BackendV2, Options, QubitProperties
 from qiskit.quantum_info import PauliList, SparsePauliOp
 from qiskit.transpiler import InstructionProperties, Target
 
-from qgraph_qiskit.execution.runner import Prepared
+from qgraph_qiskit.execution.backends.base import Prepared
 from qgraph_qiskit.hardware.cost import located
 
 

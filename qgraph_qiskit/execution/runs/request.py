@@ -7,13 +7,13 @@ from functools import cached_property
 from typing import Any
 
 from qgraph_qiskit.encoding import Encoding
-from qgraph_qiskit.execution.backends import is_session, rehearsal, resolve
+from qgraph_qiskit.execution.backends.base import Job, Prepared, Runner, Traits
+from qgraph_qiskit.execution.backends.resolve import is_session, rehearsal, resolve
 from qgraph_qiskit.execution.circuits import outline, prepare
-from qgraph_qiskit.execution.ledger import Ledger
-from qgraph_qiskit.execution.planning import pack, split
-from qgraph_qiskit.execution.runner import Job, Prepared, Runner, Traits
-from qgraph_qiskit.execution.settings import Settings
-from qgraph_qiskit.execution.store import FolderStore, MemoryStore, Store
+from qgraph_qiskit.execution.options import Settings
+from qgraph_qiskit.execution.runs.ledger import Ledger
+from qgraph_qiskit.execution.runs.packing import pack, split
+from qgraph_qiskit.execution.runs.store import FolderStore, MemoryStore, Store
 from qgraph_qiskit.execution.tasks import GraphTask, Task, digest, task_keys
 from qgraph_qiskit.graphs import Graph
 from qgraph_qiskit.progress import progress_bar

@@ -1,0 +1,1 @@
+"""Where circuits run: one module for each kind of backend."""
