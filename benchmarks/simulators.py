@@ -13,7 +13,7 @@ import numpy as np
 from scipy.linalg import expm
 from threadpoolctl import ThreadpoolController
 
-from qgraph_qiskit import parallel
+from qgraph_qiskit._util.threads import threads
 
 _X, _Z = np.array([[0, 1], [1, 0]]), np.diag([1, -1])
 
@@ -157,7 +157,7 @@ def _mixer(row: np.ndarray) -> np.ndarray:
 
 def _thread_counts(graph: nx.Graph) -> list[int]:
     """A second thread can cost more than it gives only on small states."""
-    return sorted({1 if len(graph) < 18 else parallel.threads(), parallel.threads()})
+    return sorted({1 if len(graph) < 18 else threads(), threads()})
 
 
 def _on_threads(graph: nx.Graph, run: Callable[[Any], Any]) -> list[Callable[[Any], Any]]:

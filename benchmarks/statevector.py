@@ -22,8 +22,8 @@ import numpy as np
 import qgraph_qiskit as qg
 from benchmarks import simulators
 from benchmarks.harness import Row, best_time
+from qgraph_qiskit._util.cache import clear_caches
 from qgraph_qiskit.encoding import ISING
-from qgraph_qiskit.simulation import batches
 
 ENCODINGS = {"qaoa(3)": qg.qaoa(3), "extended_qaoa(10)": qg.extended_qaoa(10)}
 # Seconds of repeats, for our side and for a peer's best setting alike.
@@ -94,7 +94,7 @@ def _graphs(n: int, regular: bool) -> tuple[nx.Graph, nx.Graph]:
 def _step(
     model: qg.Model, graph: nx.Graph, params: np.ndarray, norm: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    batches.remembered_jobs.clear()
+    clear_caches()
     return model.value_and_vjp([graph], params, lambda *_: [norm])
 
 

@@ -18,7 +18,7 @@ from typing import IO, Any
 import numpy as np
 
 import qgraph_qiskit
-from qgraph_qiskit.files import atomic_write, check_format, format_header
+from qgraph_qiskit._util.files import atomic_write, check_format, format_header
 
 FORMAT_VERSION = 1
 SUFFIXES = (".csv", ".npz", ".json")

@@ -10,7 +10,8 @@ import qgraph_qiskit as qg
 
 PACKAGE = Path(qg.__file__).parent
 LAYERS = [
-    {"files", "parallel", "progress", "spsa"},
+    {"_util"},
+    {"spsa"},
     {"graphs"},
     {"symmetry"},
     {"encoding", "measurement"},

@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import qgraph_qiskit as qg
-from qgraph_qiskit.parallel import map_chunks
+from qgraph_qiskit._util.threads import map_chunks
 
 GRAPHS = [qg.Graph(nx.gnp_random_graph(5 + k % 4, 0.5, seed=k)) for k in range(600)]
 MODEL = qg.Model(qg.extended_qaoa(2), ["x[i,j] Z[i] Z[j]", "Z", "X"])

@@ -5,7 +5,8 @@ has the same long, vectorisable loop, and after a whole layer the qubits are bac
 """
 
 import numpy as np
-from numba import njit
+
+from qgraph_qiskit._util.jit import njit
 
 _kernel = njit(cache=True, nogil=True, fastmath={"contract", "reassoc"})
 

@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from qgraph_qiskit._util.files import atomic_write, check_format, format_header
 from qgraph_qiskit.born.ansatz import Ansatz, check_count
 from qgraph_qiskit.born.distribution import JointDistribution
 from qgraph_qiskit.born.losses import Objective
 from qgraph_qiskit.born.sampling import measure
 from qgraph_qiskit.born.sources import Pair
-from qgraph_qiskit.files import atomic_write, check_format, format_header
 from qgraph_qiskit.graphs import Graph
 
 if TYPE_CHECKING:

@@ -8,12 +8,12 @@ from typing import Any, Literal
 
 import numpy as np
 
+from qgraph_qiskit._util.progress import progress_bar
 from qgraph_qiskit.born.ansatz import Ansatz, check_count
 from qgraph_qiskit.born.distribution import JointDistribution, as_distribution
 from qgraph_qiskit.born.losses import Loss, Objective
 from qgraph_qiskit.born.machine import BornMachine
 from qgraph_qiskit.born.sampling import measure
-from qgraph_qiskit.progress import progress_bar
 from qgraph_qiskit.spsa import spsa
 
 Method = Literal["gradient", "spsa"]

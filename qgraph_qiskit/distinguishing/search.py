@@ -10,6 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from qgraph_qiskit._util.checks import whole_number
+from qgraph_qiskit._util.progress import progress_bar
+from qgraph_qiskit._util.threads import map_chunks
 from qgraph_qiskit.distinguishing import tiers
 from qgraph_qiskit.distinguishing.angles import (
     angled_orbits,
@@ -25,8 +28,6 @@ from qgraph_qiskit.distinguishing.store import RowStore
 from qgraph_qiskit.distinguishing.tiers import Observables, Tier
 from qgraph_qiskit.encoding import Angle, Encoding, Pulse, qaoa
 from qgraph_qiskit.graphs import Graph, as_graphs
-from qgraph_qiskit.parallel import map_chunks
-from qgraph_qiskit.progress import progress_bar
 from qgraph_qiskit.simulation.batches import check_request
 from qgraph_qiskit.symmetry import Orbit
 
@@ -85,9 +86,11 @@ def distinguish(
     """
     encoding = qaoa(1) if encoding is None else encoding
     check_request(encoding, None, None)
-    _check_numbers(
-        seconds, max_weight=max_weight, max_depth=max_depth, settings=settings, seed=seed
-    )
+    if not isinstance(seconds, int | float | np.number) or not seconds >= 0:
+        raise ValueError(f"seconds must be a number of at least 0, got {seconds!r}.")
+    max_weight = None if max_weight is None else whole_number("max_weight", max_weight)
+    max_depth = None if max_depth is None else whole_number("max_depth", max_depth, 1)
+    settings, seed = whole_number("settings", settings, 1), whole_number("seed", seed)
     wanted, encodings = Observables.parse(observables, max_weight), deepened(encoding, max_depth)
     given = None if params is None else _given_angles(encodings, params)
     search = _Search(as_graphs(graphs), wanted, seconds if wanted.open_ended else math.inf, store)
@@ -99,17 +102,6 @@ def distinguish(
             angles = generic_angles(deeper, count, seed, units) if given is None else given
             search.try_depth(depth, deeper, angles, members)
     return search.result()
-
-
-def _check_numbers(seconds: float, **whole: int | None) -> None:
-    if not isinstance(seconds, int | float | np.number) or not seconds >= 0:
-        raise ValueError(f"seconds must be a number of at least 0, got {seconds!r}.")
-    for name, value in whole.items():
-        least = int(name in ("max_depth", "settings"))
-        if value is None and name.startswith("max_"):
-            continue
-        if not isinstance(value, int | np.integer) or value < least:
-            raise ValueError(f"{name} must be a whole number of at least {least}, got {value!r}.")
 
 
 def _given_angles(encodings: dict[int, Encoding], params: Any) -> np.ndarray:

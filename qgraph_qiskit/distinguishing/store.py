@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
+from qgraph_qiskit._util.files import atomic_write, check_format, format_header
 from qgraph_qiskit.encoding import Encoding
-from qgraph_qiskit.files import atomic_write, check_format, format_header
 from qgraph_qiskit.symmetry import Orbit
 
 FORMAT_VERSION = 1

@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from qgraph_qiskit._util.files import check_format, format_header
 from qgraph_qiskit.encoding.circuits import program_circuit
 from qgraph_qiskit.encoding.evolution import Evolution
 from qgraph_qiskit.encoding.program import AXES, Angle, Exponential, Operation, Program, Rotation
 from qgraph_qiskit.encoding.pulse import Pulse
 from qgraph_qiskit.encoding.splitting import split_by_axis
 from qgraph_qiskit.encoding.states import InitialState, as_state
-from qgraph_qiskit.files import check_format, format_header
 from qgraph_qiskit.graphs import Graph, as_graph
 from qgraph_qiskit.graphs.features import real_array
 from qgraph_qiskit.symmetry import Orbit, Strings, add_strings

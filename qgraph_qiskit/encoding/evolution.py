@@ -5,8 +5,7 @@ from collections.abc import Mapping
 from numbers import Real
 from typing import Any
 
-import numpy as np
-
+from qgraph_qiskit._util.checks import whole_number
 from qgraph_qiskit.symmetry import Orbit
 
 MAX_OPERATIONS = 200_000
@@ -44,11 +43,7 @@ class Evolution:
         )
         if not self.terms:
             raise ValueError("An Evolution needs at least one orbit.")
-        if steps is not None and not (
-            isinstance(steps, int | np.integer) and 1 <= steps <= MAX_OPERATIONS
-        ):
-            raise ValueError(f"steps must be None or from 1 to {MAX_OPERATIONS:,}, got {steps!r}.")
-        self.steps = None if steps is None else int(steps)
+        self.steps = None if steps is None else whole_number("steps", steps, 1, MAX_OPERATIONS)
         self.tolerance = checked_tolerance(tolerance)
         self.angle = None if angle is None else number_or_name(angle, "angle")
 

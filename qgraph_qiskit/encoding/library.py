@@ -3,8 +3,7 @@
 import math
 from functools import lru_cache
 
-import numpy as np
-
+from qgraph_qiskit._util.checks import whole_number
 from qgraph_qiskit.encoding.encoding import Encoding
 from qgraph_qiskit.encoding.evolution import Evolution
 
@@ -47,6 +46,4 @@ def skolik(layers: int = 1, node_feature: str = "alpha") -> Encoding:
 
 @lru_cache(maxsize=64, typed=True)
 def _repeated(layer: tuple[str | Evolution, ...], layers: int) -> Encoding:
-    if not isinstance(layers, int | np.integer) or layers < 1:
-        raise ValueError(f"layers must be a whole number of at least 1, got {layers!r}.")
-    return Encoding(layer * int(layers))
+    return Encoding(layer * whole_number("layers", layers, 1))

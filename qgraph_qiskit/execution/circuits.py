@@ -11,7 +11,7 @@ from qiskit import ClassicalRegister, QuantumCircuit, generate_preset_pass_manag
 from qiskit.quantum_info import SparsePauliOp
 from qiskit.transpiler import PassManager, Target, TranspilerError
 
-from qgraph_qiskit import parallel
+from qgraph_qiskit._util.threads import map_chunks
 from qgraph_qiskit.encoding import Rotation
 from qgraph_qiskit.execution.backends.base import STANDARD_GATES, Prepared, Traits
 from qgraph_qiskit.execution.tasks import REGISTER, CircuitTask, GraphTask, Task
@@ -52,7 +52,7 @@ def prepare(
         else:
             groups[task].append(task)
     route = partial(_route, target=target, placements=placements)
-    routed = parallel.map_chunks(route, groups.values(), 1)
+    routed = map_chunks(route, groups.values(), 1)
     for group, circuits in zip(groups.values(), routed, strict=True):
         for task, placed in zip(group, circuits, strict=True):
             yield task, [_prepared(task, circuit, target) for circuit in placed]

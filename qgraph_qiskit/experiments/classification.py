@@ -10,6 +10,7 @@ from sklearn.dummy import DummyClassifier
 from sklearn.metrics import accuracy_score, f1_score
 from sklearn.model_selection import RepeatedStratifiedKFold
 
+from qgraph_qiskit._util.progress import tracked
 from qgraph_qiskit.encoding import ISING
 from qgraph_qiskit.experiments.config import DataConfig, Experiment
 from qgraph_qiskit.export import Report, format_table
@@ -23,7 +24,6 @@ from qgraph_qiskit.learning.validation import (
     select_and_predict,
 )
 from qgraph_qiskit.model import Model
-from qgraph_qiskit.progress import tracked
 from qgraph_qiskit.symmetry import Orbit
 
 # Takes the training rows, their classes and the test rows, and predicts the classes of those.

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 from pydantic import NonNegativeInt, model_validator
 
+from qgraph_qiskit._util.progress import tracked
+from qgraph_qiskit._util.threads import map_chunks
 from qgraph_qiskit.experiments.config import DataConfig, EncodingConfig, Experiment, SamplingConfig
 from qgraph_qiskit.experiments.feature_tables import FeatureTables, Reading
 from qgraph_qiskit.export import Report
 from qgraph_qiskit.graphs import Graph
 from qgraph_qiskit.measurement import Estimates, estimate
-from qgraph_qiskit.parallel import map_chunks
-from qgraph_qiskit.progress import tracked
 from qgraph_qiskit.symmetry import Orbit
 from qgraph_qiskit.symmetry.orbit import check_inputs
 

@@ -9,11 +9,11 @@ import pandas as pd
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
 
 from qgraph_qiskit import born
+from qgraph_qiskit._util.progress import tracked
+from qgraph_qiskit._util.threads import map_chunks
 from qgraph_qiskit.experiments.bigrams import read_pairs
 from qgraph_qiskit.experiments.config import DataConfig, Experiment, Section
 from qgraph_qiskit.export import Report, format_table
-from qgraph_qiskit.parallel import map_chunks
-from qgraph_qiskit.progress import tracked
 
 _BASELINE, _ANALOGUE = "Shared Links", "Normalised paths"
 _TUNED: dict[str, Callable[..., np.ndarray]] = {

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from pydantic import Field, PositiveInt
 
+from qgraph_qiskit._util.progress import tracked
+from qgraph_qiskit._util.threads import map_chunks
 from qgraph_qiskit.experiments.config import DataConfig
 from qgraph_qiskit.experiments.distinguish import Procedure
 from qgraph_qiskit.export import Report, format_table
 from qgraph_qiskit.graphs import Graph
-from qgraph_qiskit.parallel import map_chunks
-from qgraph_qiskit.progress import tracked
 
 
 class Config(Procedure):

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
+from qgraph_qiskit._util.progress import tracked
 from qgraph_qiskit.encoding import ISING, extended_qaoa
 from qgraph_qiskit.experiments.config import Experiment
 from qgraph_qiskit.export import Report, format_table
@@ -14,7 +15,6 @@ from qgraph_qiskit.graphs import Graph
 from qgraph_qiskit.graphs.families import random_cyclic_graph, random_tree
 from qgraph_qiskit.learning import QuantumGraphClassifier
 from qgraph_qiskit.plots.learning import plot_features, plot_losses, plot_variance
-from qgraph_qiskit.progress import tracked
 
 OBSERVABLES = (ISING, "Z")
 MODELS = ("random angles", "pre-trained")

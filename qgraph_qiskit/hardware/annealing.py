@@ -12,7 +12,8 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
+
+from qgraph_qiskit._util.jit import njit
 
 APART = 1000.0
 """``Prices.meet`` holds this plus the missing swaps for two sites that are not neighbours."""

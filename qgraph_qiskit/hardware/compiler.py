@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 from qiskit import QuantumCircuit
 from qiskit.circuit import ParameterVector
 
+from qgraph_qiskit._util.checks import positive_number, whole_number
 from qgraph_qiskit.encoding import Encoding, Exponential, Program
 from qgraph_qiskit.graphs import Graph, as_graph
 from qgraph_qiskit.hardware.blocks import interactions, starts_fresh, to_blocks, trimmed
@@ -112,12 +113,9 @@ def compile_graph(
         effort: Multiplies the length of the search.
         unbound: Compare the candidates with unbound angles, not at the default ones.
     """
-    seed = 0 if seed is None else seed
-    for name, value, least in (("seed", seed, 0), ("placements", placements, 1)):
-        if not isinstance(value, int | np.integer) or value < least:
-            raise ValueError(f"{name} must be a whole number of at least {least}, got {value!r}.")
-    if not 0 < effort < math.inf:
-        raise ValueError(f"effort must be a positive number, got {effort!r}.")
+    seed = 0 if seed is None else whole_number("seed", seed)
+    placements = whole_number("placements", placements, 1)
+    effort = positive_number("effort", effort)
     graph = as_graph(graph)
     check_size(graph, backend)
     request = _Request(_checked(encoding), graph, as_device(backend), float(effort), unbound)

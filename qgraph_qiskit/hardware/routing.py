@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import lru_cache, partial
 
 import numpy as np
 
+from qgraph_qiskit._util.threads import spread
 from qgraph_qiskit.hardware.device import Lattice
 from qgraph_qiskit.hardware.embedding import best_sites
 from qgraph_qiskit.hardware.network import CNOT, PHASE, SWAP, ZZ, ZZ_SWAP, Network
 from qgraph_qiskit.hardware.parity import parity_network
 from qgraph_qiskit.hardware.scheduling import price, schedule
 from qgraph_qiskit.hardware.swaps import SwapSearch
-from qgraph_qiskit.parallel import threads
 
 _CNOTS = {ZZ: 2, SWAP: 3, ZZ_SWAP: 3, CNOT: 1, PHASE: 0}
 
@@ -114,8 +113,7 @@ def search(problem: Problem) -> tuple[list[np.ndarray], Network | None]:
     # Short runs differ more than long ones gain, so start several and carry on with the best.
     starts = 1 if direct else 2 * max(1, round(min(3, 70 / n) * problem.effort**0.5))
     run = partial(_start, problem, moves * 4 // (5 * starts))
-    with ThreadPoolExecutor(threads()) as pool:
-        results = sorted(pool.map(run, rng.spawn(starts)), key=lambda result: result[0])
+    results = sorted(spread(run, rng.spawn(starts)), key=lambda result: result[0])
     paths = [path for _, path in results[:2]]
     return [*direct, *paths, _annealer(problem, rng).route(paths[0], moves // 5, heat=0.7)], parity
 

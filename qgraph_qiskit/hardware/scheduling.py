@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import numpy as np
-from numba import njit
 
+from qgraph_qiskit._util.jit import njit
 from qgraph_qiskit.hardware.annealing import advance, allowance, pick
 from qgraph_qiskit.hardware.device import Lattice
 from qgraph_qiskit.hardware.network import CNOT, PHASE, SWAP, ZZ, ZZ_SWAP, Network

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from qgraph_qiskit.files import atomic_write, check_format, format_header
+from qgraph_qiskit._util.files import atomic_write, check_format, format_header
 
 FORMAT_VERSION = 1
 

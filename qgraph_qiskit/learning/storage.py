@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from qgraph_qiskit._util.files import atomic_write, check_format, format_header
 from qgraph_qiskit.encoding import Encoding
-from qgraph_qiskit.files import atomic_write, check_format, format_header
 from qgraph_qiskit.graphs.features import real_array
 from qgraph_qiskit.model.readout import Readout
 

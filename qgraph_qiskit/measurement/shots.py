@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from qiskit.primitives import BitArray
 
-from qgraph_qiskit.files import atomic_write, check_format, format_header
+from qgraph_qiskit._util.files import atomic_write, check_format, format_header
 from qgraph_qiskit.graphs import Graph, as_graph
 from qgraph_qiskit.graphs.features import real_array
 from qgraph_qiskit.measurement.bits import counts_to_bit_array, pack, unpack

@@ -2,12 +2,12 @@
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from qgraph_qiskit._util.threads import spread, threads
 from qgraph_qiskit.graphs import Graph
 from qgraph_qiskit.measurement.bits import row_blocks
 from qgraph_qiskit.measurement.calibration import Calibration
@@ -16,7 +16,6 @@ from qgraph_qiskit.measurement.orbit_sums import OrbitEvaluator, Slopes, SumEval
 from qgraph_qiskit.measurement.shots import Shots
 from qgraph_qiskit.measurement.tails import Columns, unseen_shots
 from qgraph_qiskit.measurement.tally import count_weights
-from qgraph_qiskit.parallel import threads
 
 Item = TypeVar("Item")
 # Each is a flat vector of observables, which takes about `work` steps a shot.
@@ -211,6 +210,5 @@ def _in_threads(
         yield from map(function, items)
         return
     stream = iter(items)
-    with ThreadPoolExecutor(workers) as pool:
-        while batch := list(itertools.islice(stream, 4 * workers)):
-            yield from pool.map(function, batch)
+    while batch := list(itertools.islice(stream, 4 * workers)):
+        yield from spread(function, batch)

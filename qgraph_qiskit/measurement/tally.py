@@ -1,7 +1,8 @@
 """The one pass over raw shots. It works on a tile at a time, one shot to a vector lane."""
 
 import numpy as np
-from numba import njit
+
+from qgraph_qiskit._util.jit import njit
 
 TILE = 256
 # Byte b with its eight bits moved to eight bytes, so that one addition counts eight nodes.

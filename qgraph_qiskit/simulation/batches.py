@@ -9,14 +9,13 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qgraph_qiskit import parallel
+from qgraph_qiskit._util.cache import Memo
+from qgraph_qiskit._util.memory import fits
+from qgraph_qiskit._util.threads import map_chunks, spread, spreading, threads
 from qgraph_qiskit.encoding import Encoding
 from qgraph_qiskit.graphs import Graph, as_graph, as_graphs, iter_graphs
 from qgraph_qiskit.simulation.choice import STATEVECTOR, check_engine
 from qgraph_qiskit.simulation.job import Job
-from qgraph_qiskit.simulation.memo import Memo
-from qgraph_qiskit.simulation.memory import fits
-from qgraph_qiskit.simulation.workers import spread
 from qgraph_qiskit.symmetry import Orbit
 from qgraph_qiskit.symmetry.orbit import Orbits, as_orbits
 
@@ -34,7 +33,7 @@ _STREAMED = 1024
 # Values and gradients together never hold more than four complex128 state vectors.
 _MOST_BYTES = 64
 
-remembered_jobs: Memo[Job] = Memo(2**27, Job.rough_bytes)
+remembered_jobs: Memo[Job] = Memo(Job.rough_bytes)
 
 
 def expectations(
@@ -75,7 +74,7 @@ def iter_expectations(
     A list is one batch, so that all of it is checked before any work.
     """
     angles, wanted = check_request(encoding, params, engine), as_orbits(orbits)
-    size = _STREAMED * (64 if parallel.spreading() else 1) if isinstance(graphs, Iterator) else None
+    size = _STREAMED * (64 if spreading() else 1) if isinstance(graphs, Iterator) else None
     stream, first = iter_graphs(graphs), 0
 
     def values(graph: Graph, _: object) -> Values:
@@ -233,8 +232,8 @@ def _over(function: Callable[[Graph, Any], Result], items: list[tuple[Graph, Any
     """Return `function(graph, extra)` for each item, on all threads or on the user's workers."""
     if len(items) == 1:
         return [function(*items[0])]
-    size = min(len(items) // 32 + 1, _CHUNK) if parallel.spreading() else _CHUNK
-    chunks = parallel.map_chunks(functools.partial(_on_threads, function), items, size)
+    size = min(len(items) // 32 + 1, _CHUNK) if spreading() else _CHUNK
+    chunks = map_chunks(functools.partial(_on_threads, function), items, size)
     return [result for chunk in chunks for result in chunk]
 
 
@@ -244,7 +243,7 @@ def _on_threads(
     """Go up the sizes on one thread, and side by side once two graphs in a row were slow."""
     sizes = [graph.num_nodes for graph, _ in items]
     order = sorted(range(len(items)), key=sizes.__getitem__)
-    each = parallel.threads() * _MOST_BYTES
+    each = threads() * _MOST_BYTES
     shared = {n for n in set(sizes) if n in _SIDE_BY_SIDE and fits(each << n)}
     done: dict[int, Result] = {}
     slow = 0

@@ -5,8 +5,8 @@ import importlib
 import math
 from types import ModuleType
 
+from qgraph_qiskit._util.memory import available_memory, fits
 from qgraph_qiskit.encoding import Program
-from qgraph_qiskit.simulation.memory import available_memory, fits
 from qgraph_qiskit.symmetry import Orbit
 
 # Seconds and bytes, by engine.

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from qgraph_qiskit._util.memory import fits
 from qgraph_qiskit.encoding import Program
 from qgraph_qiskit.simulation.choice import STATEVECTOR, choose, module
-from qgraph_qiskit.simulation.memory import fits
 from qgraph_qiskit.simulation.zeros import Symmetries, parts_of, symmetries
 from qgraph_qiskit.symmetry import Orbit
 from qgraph_qiskit.symmetry.classical import output_shape

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from qgraph_qiskit._util.checks import whole_number
 from qgraph_qiskit.encoding import Encoding, Program
 from qgraph_qiskit.graphs import as_graph
 from qgraph_qiskit.measurement import Estimates, Moments, family_values
@@ -71,8 +72,7 @@ def draw(
         [[1, 1], [1, 1]]
     """
     angles = check_request(encoding, params, None)
-    if not isinstance(shots, int | np.integer) or shots < 1:
-        raise ValueError(f"shots must be a whole number of at least 1, got {shots!r}.")
+    shots = whole_number("shots", shots, 1)
     program = encoding.program(graph)
     engine = module(choose(program, (), STATEVECTOR, 1))
     return engine.sample(program, angles, int(shots), np.random.default_rng(seed))

@@ -8,8 +8,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-import numpy as np
-
+from qgraph_qiskit._util.checks import whole_number
 from qgraph_qiskit.symmetry.notation import LETTERS, Pattern
 from qgraph_qiskit.symmetry.orbit import Orbit
 
@@ -98,12 +97,12 @@ def _space(
         raise ValueError(f"Only G1 and G2 take orders; those of {row} are fixed.")
     if not set(letters) <= set(LETTERS):
         raise ValueError(f"letters must be among X, Y and Z, got {letters!r}.")
-    num_nodes = _count("num_nodes", num_nodes, least=1)
+    num_nodes = whole_number("num_nodes", num_nodes, least=1)
     orders = (
-        _count("input_order", fixed_input or input_order or 0),
-        _count("output_order", fixed_output or output_order or 0),
+        whole_number("input_order", fixed_input or input_order or 0),
+        whole_number("output_order", fixed_output or output_order or 0),
     )
-    weight = num_nodes if max_weight is None else _count("max_weight", max_weight)
+    weight = num_nodes if max_weight is None else whole_number("max_weight", max_weight)
     if row.startswith("M") and max_weight is not None:
         num_nodes = weight + 2
     source = (input or ("x" if orders[0] == 2 else "t")) if orders[0] else None
@@ -112,12 +111,6 @@ def _space(
     kept = "".join(letter for letter in allowed if letter in letters)
     weight = weight if greatest is None else min(weight, greatest)
     return _Space(num_nodes, weight, source, *orders, kept, undirected, loops)
-
-
-def _count(name: str, value: int, least: int = 0) -> int:
-    if not isinstance(value, int | np.integer) or value < least:
-        raise ValueError(f"{name} must be a whole number of at least {least}, got {value!r}.")
-    return int(value)
 
 
 @lru_cache(maxsize=1024)

@@ -13,7 +13,7 @@ import numpy as np
 from filelock import FileLock
 from qiskit_ibm_runtime.api.exceptions import RequestsApiError
 
-from qgraph_qiskit.files import atomic_write
+from qgraph_qiskit._util.files import atomic_write
 from qgraph_qiskit.hardware import fake_device
 from qgraph_qiskit.testing.service_device import execute
 

@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import qgraph_qiskit as qg
+from qgraph_qiskit._util.cache import clear_caches
 from qgraph_qiskit.encoding import ISING, graph_state, skolik
 from qgraph_qiskit.simulation import depth_one
 from qgraph_qiskit.simulation.depth_one import enumeration, ordering
@@ -181,11 +182,11 @@ def test_parity_beyond_the_largest_walked_weight(name, density, sliced, monkeypa
     enc, graph = ENCODINGS[name], oracles.random_graph(16, 2, density=density)
     ring = np.roll(np.eye(16), 1, axis=1) * (name != "extended")
     graph = qg.Graph(graph.adjacency + ring, features=dict(graph.features))
-    network._ORDERS.clear()
+    clear_caches()
     if sliced:
         whole = network.order_of(circuit_of(enc.program(graph)))
         monkeypatch.setattr(ordering, "_SLICE_BYTES", whole.size * (0.2 if name == "qaoa" else 0.9))
-        network._ORDERS.clear()
+        clear_caches()
         assert network.order_of(circuit_of(enc.program(graph))).sliced
     params = np.array([0.5, 0.2, 0.4, 0.9])[: enc.num_params]
     texts = ["Z^16", "Z^2", "x[i,j] Z[i] Z[j] Z^14", "Z^17"]

@@ -17,8 +17,10 @@ from scipy.stats import chisquare
 
 import qgraph_qiskit as qg
 from qgraph_qiskit import simulation
+from qgraph_qiskit._util import memory
+from qgraph_qiskit._util import threads as workers
 from qgraph_qiskit.encoding import ISING, dicke
-from qgraph_qiskit.simulation import choice, memory, statevector, workers
+from qgraph_qiskit.simulation import choice, statevector
 from qgraph_qiskit.simulation.zeros import symmetries
 
 ORBITS = [ISING, "Z[i] Z -> i"]

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from qgraph_qiskit._util.checks import whole_number
 from qgraph_qiskit.distinguishing.shots.statistic import check_level, invariants, permutation_test
 from qgraph_qiskit.encoding import Encoding, qaoa
 from qgraph_qiskit.graphs import Graph, as_graphs
@@ -103,8 +104,7 @@ def sample_blocks(
     """
     from qgraph_qiskit.execution import sample
 
-    if not all(isinstance(n, int | np.integer) and n >= 1 for n in (shots, blocks)):
-        raise ValueError(f"shots and blocks must be positive integers, got {shots!r}, {blocks!r}.")
+    shots, blocks = whole_number("shots", shots, 1), whole_number("blocks", blocks, 1)
     pair, encoding = as_graphs([first, second]), encoding or qaoa(1)
     size, angles = -(-shots // blocks), encoding.check_params(params)
     # The test reads raw bits: under relabelling, readout errors bias both graphs alike.

@@ -11,12 +11,12 @@ from qiskit.providers import BackendV2
 from qiskit_aer import AerSimulator
 from qiskit_aer.primitives import EstimatorV2, SamplerV2
 
+from qgraph_qiskit._util.memory import available_memory, fits
 from qgraph_qiskit.execution.backends.base import STANDARD_GATES, Job, Prepared
 from qgraph_qiskit.execution.backends.local import Collect
 from qgraph_qiskit.execution.backends.noise import DeviceNoise, active_part, compacted
 from qgraph_qiskit.execution.backends.pubs import read_outputs, run_primitive, runtime_primitive
 from qgraph_qiskit.execution.runs.records import Output
-from qgraph_qiskit.simulation.memory import available_memory, fits
 
 # Above this many qubits, noisy simulation is refused once it would take about ten minutes.
 NOISY_QUBITS = 15

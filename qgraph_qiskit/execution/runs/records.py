@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from qgraph_qiskit.files import check_format, format_header
+from qgraph_qiskit._util.files import check_format, format_header
 
 VERSION = 1
 

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
+from qgraph_qiskit._util.progress import progress_bar
 from qgraph_qiskit.encoding import Encoding
 from qgraph_qiskit.execution.backends.base import Job, Prepared, Runner, Traits
 from qgraph_qiskit.execution.backends.resolve import is_session, rehearsal, resolve
@@ -16,7 +17,6 @@ from qgraph_qiskit.execution.runs.packing import pack, split
 from qgraph_qiskit.execution.runs.store import FolderStore, MemoryStore, Store
 from qgraph_qiskit.execution.tasks import GraphTask, Task, digest, task_keys
 from qgraph_qiskit.graphs import Graph
-from qgraph_qiskit.progress import progress_bar
 
 DEFAULT_STORE = "qgraph_runs"
 

@@ -11,6 +11,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
+from qgraph_qiskit._util.progress import progress_bar
 from qgraph_qiskit.execution.backends.base import Job
 from qgraph_qiskit.execution.backends.local import LocalRunner, is_awaited
 from qgraph_qiskit.execution.runs.ledger import Ledger
@@ -19,7 +20,6 @@ from qgraph_qiskit.execution.runs.request import Request
 from qgraph_qiskit.execution.runs.results import assemble
 from qgraph_qiskit.execution.runs.store import FolderStore
 from qgraph_qiskit.measurement import Shots
-from qgraph_qiskit.progress import progress_bar
 
 FIRST_PAUSE, LONGEST_PAUSE = 0.05, 10.0
 

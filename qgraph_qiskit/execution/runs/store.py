@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 from filelock import FileLock, Timeout
 
+from qgraph_qiskit._util.files import atomic_write, check_format, format_header
 from qgraph_qiskit.execution.runs.records import VERSION, Output, Record
-from qgraph_qiskit.files import atomic_write, check_format, format_header
 
 Result = tuple[Record, list[Output]]
 

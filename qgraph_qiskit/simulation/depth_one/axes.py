@@ -7,7 +7,8 @@ Layer l applies exp(-i turns[l, a]·σ) to node a, which turns an observable's B
 import math
 
 import numpy as np
-from numba import njit
+
+from qgraph_qiskit._util.jit import njit
 
 Vector = tuple[float, float, float]
 

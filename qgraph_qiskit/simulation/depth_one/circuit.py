@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
-from numba import njit
 
+from qgraph_qiskit._util.cache import Memo
+from qgraph_qiskit._util.jit import njit
 from qgraph_qiskit.encoding import AXES, Angle, Program, Rotation
-from qgraph_qiskit.simulation.memo import Memo
 from qgraph_qiskit.symmetry import Strings
 
 
@@ -108,7 +108,7 @@ class Circuit:
 
 
 _CIRCUITS: Memo[Circuit] = Memo(
-    2**26, lambda c: 8000 + 64 * len(c.arcs[0]) + 32 * len(c.cells[0]) + c.near.nbytes
+    lambda c: 8000 + 64 * len(c.arcs[0]) + 32 * len(c.cells[0]) + c.near.nbytes
 )
 
 

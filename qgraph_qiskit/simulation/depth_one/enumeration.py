@@ -6,12 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qgraph_qiskit import parallel
+from qgraph_qiskit._util.threads import spread, threads
 from qgraph_qiskit.simulation.depth_one.arrays import FLOOR, Problem, Work
 from qgraph_qiskit.simulation.depth_one.circuit import Circuit
 from qgraph_qiskit.simulation.depth_one.readout import Readout, Request
 from qgraph_qiskit.simulation.depth_one.terms import walk
-from qgraph_qiskit.simulation.workers import spread
 
 # Up to this many nodes, the slot of a pair is read from a matrix instead of searched for.
 _DENSE_NODES = 1024
@@ -117,8 +116,7 @@ def run(
 
 def num_shares() -> int:
     """Return into how many parts a long walk is split, each with its own marginals."""
-    threads = parallel.threads()
-    return 1 if threads == 1 else 2 * threads
+    return 1 if threads() == 1 else 2 * threads()
 
 
 def _work(job: Problem, max_degree: int, table: np.ndarray) -> Work:

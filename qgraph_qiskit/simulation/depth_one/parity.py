@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from qgraph_qiskit._util.cache import Memo
 from qgraph_qiskit.simulation.depth_one.circuit import Circuit
 from qgraph_qiskit.simulation.depth_one.ordering import Order, cut, find_order
-from qgraph_qiskit.simulation.memo import Memo
 
 Indices = tuple[int, ...]
 Tensor = tuple[np.ndarray, Indices]
@@ -23,7 +23,7 @@ _SPIN, _FLIPS = np.array([1, -1, 1, -1]), np.array([0, 0, 1, 1])
 _EDGE = -1j * np.outer(_SPIN, _SPIN) * (_FLIPS[:, None] != _FLIPS)
 _NODE = np.array([_FLIPS, 1j * _SPIN * _FLIPS, _SPIN * (1 - _FLIPS)]) / 2
 
-_ORDERS: Memo[Order | None] = Memo(2**24, lambda order: 400 * len(order.steps) if order else 4000)
+_ORDERS: Memo[Order | None] = Memo(lambda order: 400 * len(order.steps) if order else 4000)
 
 
 def order_of(circuit: Circuit) -> Order | None:

@@ -12,10 +12,10 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
+from qgraph_qiskit._util.cache import Memo
 from qgraph_qiskit.graphs import Graph
 from qgraph_qiskit.graphs.features import flat_entries
 from qgraph_qiskit.simulation.depth_one.arrays import MAX_WEIGHT
-from qgraph_qiskit.simulation.memo import Memo
 from qgraph_qiskit.simulation.sums import sum_by_row
 from qgraph_qiskit.symmetry import Orbit
 
@@ -137,7 +137,7 @@ class Readout:
         return [np.bincount(self.slots, share, self.num_slots) for share in shares]
 
 
-_READOUTS: Memo[Readout] = Memo(2**27, lambda r: 2000 + 32 * len(r.rows))
+_READOUTS: Memo[Readout] = Memo(lambda r: 2000 + 32 * len(r.rows))
 
 
 def readout_of(graph: Graph, wanted: Request) -> Readout:

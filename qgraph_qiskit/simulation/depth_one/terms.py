@@ -13,8 +13,8 @@ the marginals' cotangents instead.
 from typing import Any
 
 import numpy as np
-from numba import njit
 
+from qgraph_qiskit._util.jit import njit
 from qgraph_qiskit.simulation.depth_one.arrays import FLOOR, Problem, Work
 
 _OPTIONS: dict[str, Any] = {

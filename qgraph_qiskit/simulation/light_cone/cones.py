@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from qgraph_qiskit._util.cache import Memo
 from qgraph_qiskit.encoding import AXES, Exponential, Operation, Program, Rotation
 from qgraph_qiskit.graphs import Graph
 from qgraph_qiskit.simulation.light_cone import tracing
-from qgraph_qiskit.simulation.memo import Memo
 from qgraph_qiskit.symmetry import Strings
 
 LETTERS = "XYZ"
@@ -116,7 +116,7 @@ def _layer_digest(program: Program) -> bytes:
     return hashlib.sha256(repr((program.initial_state, layers)).encode()).digest()[:16]
 
 
-_WIRINGS: Memo[tracing.Wiring] = Memo(2**25, lambda w: 8000 + 2 * sum(a.nbytes for a in w))
+_WIRINGS: Memo[tracing.Wiring] = Memo(lambda w: 8000 + 2 * sum(a.nbytes for a in w))
 
 
 def _wire(program: Program) -> tracing.Wiring:

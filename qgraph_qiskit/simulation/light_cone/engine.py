@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from qgraph_qiskit import parallel
+from qgraph_qiskit._util.cache import Memo
+from qgraph_qiskit._util.threads import spread, threads
 from qgraph_qiskit.encoding import Program, Rotation
 from qgraph_qiskit.simulation import statevector
 from qgraph_qiskit.simulation.counting import count_assignments
@@ -19,8 +20,6 @@ from qgraph_qiskit.simulation.light_cone.plan import (
     split,
 )
 from qgraph_qiskit.simulation.light_cone.tracing import MAX_QUBITS
-from qgraph_qiskit.simulation.memo import Memo
-from qgraph_qiskit.simulation.workers import spread
 from qgraph_qiskit.symmetry import Orbit
 from qgraph_qiskit.symmetry.orbit import MAX_TERMS
 
@@ -34,8 +33,8 @@ _SIDE_BY_SIDE = 18
 _LISTED = 20_000
 
 # Results by cone and angles. The graphs of a batch share most of their cones.
-_VALUES: Memo[float] = Memo(2**24, lambda _: 500)
-_GRADIENTS: Memo[np.ndarray] = Memo(2**24, lambda gradient: 500 + 2 * gradient.nbytes)
+_VALUES: Memo[float] = Memo(lambda _: 500)
+_GRADIENTS: Memo[np.ndarray] = Memo(lambda gradient: 500 + 2 * gradient.nbytes)
 
 
 def cost(
@@ -74,7 +73,7 @@ def cost(
     largest = int(np.flatnonzero(tally).max(initial=0))
     folded = statevector.can_fold(program) and all(orbit.is_diagonal for orbit in orbits)
     # Small cones run on every thread at once.
-    amplitudes = max(1 << largest >> folded, parallel.threads() << min(largest, _SIDE_BY_SIDE))
+    amplitudes = max(1 << largest >> folded, threads() << min(largest, _SIDE_BY_SIDE))
     return listing + float(tally @ each), 16 * (states + spare) * amplitudes + listed
 
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from qgraph_qiskit._util.cache import Memo
 from qgraph_qiskit.encoding import Program
 from qgraph_qiskit.simulation.light_cone import tracing
 from qgraph_qiskit.simulation.light_cone.cones import LETTERS, Cone, Cutter
-from qgraph_qiskit.simulation.memo import Memo
 from qgraph_qiskit.simulation.sums import sum_by_row
 from qgraph_qiskit.symmetry import Orbit, Strings
 
@@ -83,7 +83,6 @@ class Plan:
 
 
 _PLANS: Memo[Plan] = Memo(
-    2**27,
     lambda p: (
         8000 * (len(p.cones) + 1) + sum(s.factors.nbytes + 16 * len(s.entries) for s in p.sums)
     ),

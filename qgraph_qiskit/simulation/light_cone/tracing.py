@@ -6,7 +6,8 @@ A string is a row of sites, each 3 × qubit + letter (0, 1, 2 for X, Y, Z), padd
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
+
+from qgraph_qiskit._util.jit import njit
 
 # Tracing stops at this many qubits, far more than any memory holds.
 MAX_QUBITS = 48

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from qgraph_qiskit._util.threads import checkpoint, spread
 from qgraph_qiskit.encoding import InitialState
 from qgraph_qiskit.simulation.statevector.simd import LANE_BITS, LANES, aligned
 from qgraph_qiskit.simulation.statevector.sweeps import SCRATCH, tile_bits
 from qgraph_qiskit.simulation.statevector.tiles import LANE_WEIGHTS
-from qgraph_qiskit.simulation.workers import checkpoint, spread
 
 # A state, and its adjoint or another vector that is built from it.
 States = tuple[np.ndarray, np.ndarray]

@@ -21,12 +21,14 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import models, overload, register_model
 
+from qgraph_qiskit._util.jit import njit
+
 LANE_BITS = 3
 LANES = 1 << LANE_BITS
 
 # An intrinsic is called without its first argument, which type checkers cannot follow.
 intrinsic: Any = numba.extending.intrinsic
-_compile: Any = functools.partial(numba.njit, error_model="numpy", no_cfunc_wrapper=True)
+_compile: Any = functools.partial(njit, error_model="numpy", no_cfunc_wrapper=True)
 # Python calls a kernel, and a kernel calls the other two.
 kernel = _compile(cache=True, nogil=True)
 helper = _compile(no_cpython_wrapper=True)

@@ -12,6 +12,7 @@ from scipy.linalg import expm
 
 import qgraph_qiskit as qg
 from qgraph_qiskit import simulation
+from qgraph_qiskit._util.cache import clear_caches
 from qgraph_qiskit.encoding import ISING, dicke, graph_state, product_formula
 from qgraph_qiskit.simulation.statevector import register, string_values, string_vjp, sweeps
 
@@ -51,7 +52,7 @@ def tile_bits(monkeypatch):
     """Shrink the tiles, so that small graphs take the paths of large ones."""
 
     def forget():
-        simulation.batches.remembered_jobs.clear()
+        clear_caches()
         register.register_for.cache_clear()
 
     def shrink(bits):

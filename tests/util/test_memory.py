@@ -2,7 +2,7 @@
 
 import pytest
 
-from qgraph_qiskit.simulation.memory import headrooms
+from qgraph_qiskit._util.memory import headrooms
 
 
 def second_version(folder, limit, usage):

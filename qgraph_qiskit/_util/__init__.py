@@ -1,0 +1,1 @@
+"""Plumbing that every part shares. Nothing here knows about graphs or circuits."""
