@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
 
 from qgraph_qiskit import born
-from qgraph_qiskit.experiments.config import ANY_CASE, DataConfig, Experiment, Section
+from qgraph_qiskit.experiments.framework.config import ANY_CASE, DataConfig, Experiment, Section
 from qgraph_qiskit.export import Report, format_table
 
 

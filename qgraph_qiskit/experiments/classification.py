@@ -12,7 +12,7 @@ from sklearn.model_selection import RepeatedStratifiedKFold
 
 from qgraph_qiskit._util.progress import tracked
 from qgraph_qiskit.encoding import ISING
-from qgraph_qiskit.experiments.config import DataConfig, Experiment
+from qgraph_qiskit.experiments.framework.config import DataConfig, Experiment
 from qgraph_qiskit.export import Report, format_table
 from qgraph_qiskit.graphs import Graph
 from qgraph_qiskit.learning import QuantumGraphClassifier, QuantumGraphFeatures

@@ -5,8 +5,8 @@ from typing import Any, Self
 
 from pydantic import Field, PositiveInt, model_validator
 
-from qgraph_qiskit.experiments.config import DataConfig, Section
-from qgraph_qiskit.experiments.distinguish import Procedure
+from qgraph_qiskit.experiments.commands.distinguish import Procedure
+from qgraph_qiskit.experiments.framework.config import DataConfig, Section
 from qgraph_qiskit.export import Report, format_table
 
 

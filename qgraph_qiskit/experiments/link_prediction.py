@@ -12,7 +12,7 @@ from qgraph_qiskit import born
 from qgraph_qiskit._util.progress import tracked
 from qgraph_qiskit._util.threads import map_chunks
 from qgraph_qiskit.experiments.bigrams import read_pairs
-from qgraph_qiskit.experiments.config import DataConfig, Experiment, Section
+from qgraph_qiskit.experiments.framework.config import DataConfig, Experiment, Section
 from qgraph_qiskit.export import Report, format_table
 
 _BASELINE, _ANALOGUE = "Shared Links", "Normalised paths"

@@ -10,8 +10,8 @@ from pydantic import Field, PositiveInt
 
 from qgraph_qiskit._util.progress import tracked
 from qgraph_qiskit._util.threads import map_chunks
-from qgraph_qiskit.experiments.config import DataConfig
-from qgraph_qiskit.experiments.distinguish import Procedure
+from qgraph_qiskit.experiments.commands.distinguish import Procedure
+from qgraph_qiskit.experiments.framework.config import DataConfig
 from qgraph_qiskit.export import Report, format_table
 from qgraph_qiskit.graphs import Graph
 

@@ -9,7 +9,7 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_va
 
 from qgraph_qiskit._util.progress import tracked
 from qgraph_qiskit.encoding import ISING, extended_qaoa
-from qgraph_qiskit.experiments.config import Experiment
+from qgraph_qiskit.experiments.framework.config import Experiment
 from qgraph_qiskit.export import Report, format_table
 from qgraph_qiskit.graphs import Graph
 from qgraph_qiskit.graphs.families import random_cyclic_graph, random_tree

@@ -7,7 +7,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 
 from qgraph_qiskit.distinguishing.shots import best_angles, shots_needed
 from qgraph_qiskit.encoding import qaoa
-from qgraph_qiskit.experiments.config import Experiment
+from qgraph_qiskit.experiments.framework.config import Experiment
 from qgraph_qiskit.export import Report
 from qgraph_qiskit.graphs.readers import read_graphs
 

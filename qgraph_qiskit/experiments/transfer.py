@@ -10,7 +10,7 @@ from sklearn.dummy import DummyClassifier
 from sklearn.model_selection import train_test_split
 
 from qgraph_qiskit.experiments.classification import read_labelled
-from qgraph_qiskit.experiments.config import DataConfig, Experiment, SamplingConfig
+from qgraph_qiskit.experiments.framework.config import DataConfig, Experiment, SamplingConfig
 from qgraph_qiskit.export import Report, format_table
 from qgraph_qiskit.graphs import Graph
 from qgraph_qiskit.learning import QuantumGraphClassifier

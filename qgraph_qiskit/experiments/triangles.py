@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from pydantic import Field, PositiveInt
 
-from qgraph_qiskit.experiments.config import Experiment
+from qgraph_qiskit.experiments.framework.config import Experiment
 from qgraph_qiskit.export import Report, format_table
 from qgraph_qiskit.graphs.families import random_regular_graph
 from qgraph_qiskit.plots.learning import plot_losses

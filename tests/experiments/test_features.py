@@ -6,7 +6,8 @@ import pytest
 from qiskit.quantum_info import Statevector
 
 import qgraph_qiskit as qg
-from qgraph_qiskit.experiments import feature_tables, features, make_config, run_experiment
+from qgraph_qiskit.experiments import make_config, run_experiment
+from qgraph_qiskit.experiments.commands import feature_tables, features
 
 ANGLES = [0.3, 0.2, 0.5, 0.1]
 ENCODING = {"name": "extended_qaoa", "angles": ANGLES}

@@ -4,7 +4,7 @@ import pytest
 
 import qgraph_qiskit as qg
 from qgraph_qiskit.experiments import kinds, load_config, make_config
-from qgraph_qiskit.experiments.config import EncodingConfig
+from qgraph_qiskit.experiments.framework.config import EncodingConfig
 
 CONFIGS = sorted((Path(__file__).parents[2] / "configs").glob("*.toml"))
 TEXT = 'kind = "features"\n[encoding]\nname = "qaoa"\n[sampling]\nshots = 100\n'

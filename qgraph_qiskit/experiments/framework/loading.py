@@ -2,7 +2,6 @@
 
 import difflib
 import os
-import pkgutil
 import re
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping
@@ -15,26 +14,41 @@ from typing import Any, get_args
 
 from pydantic import BaseModel, ValidationError
 
-from qgraph_qiskit.experiments.config import Experiment
+from qgraph_qiskit.experiments.framework.config import Experiment
 from qgraph_qiskit.export import Report
+
+# The module of each kind, within `qgraph_qiskit.experiments`. It is imported when it is used.
+KINDS = {
+    "distinguish": "commands.distinguish",
+    "features": "commands.features",
+    "info": "commands.info",
+    "bigrams": "bigrams",
+    "classification": "classification",
+    "least_depth": "least_depth",
+    "link_prediction": "link_prediction",
+    "pairs": "pairs",
+    "pretraining": "pretraining",
+    "shot_cost": "shot_cost",
+    "transfer": "transfer",
+    "triangles": "triangles",
+}
 
 
 def kinds() -> list[str]:
-    """Return the kinds of experiment, without importing them."""
-    folder = Path(__file__).parent
-    return [
-        module.name
-        for module in pkgutil.iter_modules([str(folder)])
-        if not module.ispkg and b"\ndef run(" in (folder / f"{module.name}.py").read_bytes()
-    ]
+    """Return the kinds of experiment."""
+    return sorted(KINDS)
+
+
+def _kind(given: Any) -> str:
+    kind = str(given).strip().lower().replace("-", "_")
+    if kind not in KINDS:
+        got = "none" if given is None else repr(given)
+        raise ValueError(f"kind must be one of {', '.join(kinds())}, got {got}.")
+    return kind
 
 
 def _module(kind: Any) -> ModuleType:
-    name = str(kind).strip().lower().replace("-", "_")
-    if name not in kinds():
-        got = "none" if kind is None else repr(kind)
-        raise ValueError(f"kind must be one of {', '.join(kinds())}, got {got}.")
-    return import_module(f"{__package__}.{name}")
+    return import_module(f"qgraph_qiskit.experiments.{KINDS[_kind(kind)]}")
 
 
 def load_config(path: str | os.PathLike[str], overrides: Iterable[str] = ()) -> Experiment:
@@ -107,9 +121,10 @@ def make_config(data: Mapping[str, Any]) -> Experiment:
         Traceback (most recent call last):
         ValueError: Unknown key sampling.shot. Did you mean sampling.shots?
     """
-    module = _module(data.get("kind"))
+    kind = _kind(data.get("kind"))
+    module = _module(kind)
     try:
-        return module.Config.model_validate({**data, "kind": module.__name__.rpartition(".")[2]})
+        return module.Config.model_validate({**data, "kind": kind})
     except ValidationError as error:
         faults: dict[str, str] = {}
         # A value that fits no branch of a union has a fault for each. Keep the most telling.

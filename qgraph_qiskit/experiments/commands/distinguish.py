@@ -9,7 +9,7 @@ from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
 
 from qgraph_qiskit.distinguishing import Distinction, distinguish
 from qgraph_qiskit.distinguishing.search import SECONDS, SETTINGS
-from qgraph_qiskit.experiments.config import DataConfig, EncodingConfig, Experiment
+from qgraph_qiskit.experiments.framework.config import DataConfig, EncodingConfig, Experiment
 from qgraph_qiskit.export import Report, format_table
 from qgraph_qiskit.graphs import Graph
 

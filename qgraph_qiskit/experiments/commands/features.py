@@ -12,8 +12,13 @@ from pydantic import NonNegativeInt, model_validator
 
 from qgraph_qiskit._util.progress import tracked
 from qgraph_qiskit._util.threads import map_chunks
-from qgraph_qiskit.experiments.config import DataConfig, EncodingConfig, Experiment, SamplingConfig
-from qgraph_qiskit.experiments.feature_tables import FeatureTables, Reading
+from qgraph_qiskit.experiments.commands.feature_tables import FeatureTables, Reading
+from qgraph_qiskit.experiments.framework.config import (
+    DataConfig,
+    EncodingConfig,
+    Experiment,
+    SamplingConfig,
+)
 from qgraph_qiskit.export import Report
 from qgraph_qiskit.graphs import Graph
 from qgraph_qiskit.measurement import Estimates, estimate

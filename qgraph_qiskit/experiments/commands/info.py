@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from qgraph_qiskit.experiments.config import DataConfig, Experiment
+from qgraph_qiskit.experiments.framework.config import DataConfig, Experiment
 from qgraph_qiskit.export import Report, format_table, printable
 
 _COLUMNS = ("graph", "name", "label", "num_nodes", "num_edges", "directed", "total_weight")
