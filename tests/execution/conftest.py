@@ -12,6 +12,8 @@ def _short_waits_in_a_scratch_folder(monkeypatch, tmp_path):
     monkeypatch.setattr(service, "GRACE_SECONDS", 0.005)
     monkeypatch.setattr(run, "FIRST_PAUSE", 0.001)
     monkeypatch.setattr(run, "LONGEST_PAUSE", 0.01)
+    # Otherwise the client reads the whole call stack for each request.
+    monkeypatch.setenv("USAGE_DATA_OPT_OUT", "True")
     monkeypatch.chdir(tmp_path)
 
 

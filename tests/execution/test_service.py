@@ -191,8 +191,8 @@ def test_the_twin_of_a_retried_request_is_cancelled(double):
 def test_a_job_that_shows_up_after_it_was_given_up_is_cancelled(double):
     double.api.paused = True
     double.inject("program_run", RequestsApiError("Timed out"), after=True)
-    double.api.jobs_get = lambda **query: {"jobs": [], "count": 0}
-    double.inject("program_run", lambda: delattr(double.api, "jobs_get"), skip=1)
+    double.api.lagging = True
+    double.inject("program_run", lambda: setattr(double.api, "lagging", False), skip=1)
     submit()
     assert [job["status"] for job in double.history()] == ["CANCELLED", *["QUEUED"] * 3]
 
@@ -200,9 +200,9 @@ def test_a_job_that_shows_up_after_it_was_given_up_is_cancelled(double):
 def test_a_twin_that_is_listed_late_is_cancelled_while_both_still_wait(double):
     double.api.paused = True
     double.duplicate_next_job()
-    double.api.jobs_get = lambda **query: {"jobs": [], "count": 0}
+    double.api.lagging = True
     run = submit()
-    del double.api.jobs_get
+    double.api.lagging = False
     deadline = time.monotonic() + 20
     while not statuses(double)["CANCELLED"] and time.monotonic() < deadline:
         run.status()
@@ -246,7 +246,7 @@ def test_a_session_opens_after_all_compiling_and_closes_after_sending(double, mo
     double.inject("create_session", lambda: monkeypatch.setattr(circuits, "compile_graph", None))
     run = submit(mode=mode)
     (session_id,) = {job["session_id"] for job in double.history()}
-    details = double.api.session_details(session_id)
+    details = (Batch if mode == "batch" else Session).from_id(session_id, double).details()
     assert (details["mode"] == "batch", details["accepting_jobs"]) == (mode == "batch", False)
     double.api.paused = False
     assert_whole(run.result())

@@ -271,5 +271,5 @@ def _usage(jobs: Sequence[RuntimeJobV2]) -> float | None:
 
 def _record_of(job: RuntimeJobV2) -> Record:
     """Return the record that was sent along with a job."""
-    carried = patiently(lambda: job.inputs)["quantum_program"]["passthrough_data"]
+    carried = patiently(lambda: job.inputs)["quantum_program"].passthrough_data
     return Record.from_json(carried["post_processor"]["circuits_metadata"][0][_RECORD_KEY])
