@@ -5,12 +5,14 @@ from qgraph_qiskit.measurement.estimates import Estimates, Source
 from qgraph_qiskit.measurement.estimation import estimate
 from qgraph_qiskit.measurement.krawtchouk import weight_kernel
 from qgraph_qiskit.measurement.moments import Moments, family_values
+from qgraph_qiskit.measurement.provenance import Origin
 from qgraph_qiskit.measurement.shots import Shots
 
 __all__ = [
     "Calibration",
     "Estimates",
     "Moments",
+    "Origin",
     "Shots",
     "Source",
     "estimate",

@@ -1,11 +1,12 @@
 """Readout errors of the measured qubits, and the spin values that undo them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
+from qgraph_qiskit._util.checks import whole_number
 from qgraph_qiskit.graphs import Graph
 from qgraph_qiskit.graphs.features import real_array
 from qgraph_qiskit.measurement.bits import count_ones, pack
@@ -42,7 +43,7 @@ class Calibration:
         if self.shots is not None:
             if np.shape(self.shots) != (2,) or min(self.shots) < 1:
                 raise ValueError(f"shots must be two positive counts or None, got {self.shots}.")
-            object.__setattr__(self, "shots", tuple(int(count) for count in self.shots))
+            object.__setattr__(self, "shots", tuple(whole_number("shots", n) for n in self.shots))
 
     @classmethod
     def from_bits(cls, zeros_bits: Any, ones_bits: Any) -> Self:
@@ -80,6 +81,12 @@ class Calibration:
         # One more flip and one more right reading: seeing no flip does not make a rate certain.
         rates = (np.array([self.p1_given_0, self.p0_given_1]) * shots + 1) / (shots + 2)
         return np.sqrt(rates * (1 - rates) / shots)
+
+    def of(self, columns: Sequence[int]) -> Self:
+        """Return the calibration of these bits, in this order."""
+        return type(self)(
+            self.p1_given_0[list(columns)], self.p0_given_1[list(columns)], self.shots
+        )
 
     def twirled(self) -> Self:
         """Return the rates as twirled measurements see them: both are their mean."""

@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
+from qgraph_qiskit._util.checks import whole_number
 from qgraph_qiskit.graphs import Graph, as_graph
 from qgraph_qiskit.graphs.features import real_array
 from qgraph_qiskit.measurement import tables
 from qgraph_qiskit.measurement.moments import Families, Moments, family_layout, family_norms
+from qgraph_qiskit.measurement.provenance import Origin
 from qgraph_qiskit.symmetry import Orbit
 from qgraph_qiskit.symmetry.orbit import Orbits, as_orbits
 
@@ -24,7 +26,8 @@ class Source(Protocol):
     """Where values come from. They are always normalised; `Estimates` scales them.
 
     A source may also have `moments()`; `covariance(orbits)` and `error_of_sum(factors)` if its
-    errors are correlated; `notes` (a list of short texts shown with the results) and `approximate`.
+    errors are correlated; `notes` (a list of short texts shown with the results); and
+    `approximate`, `gate_noise` and `signal_lost`, which `Estimates` passes on.
     """
 
     @property
@@ -49,19 +52,23 @@ class Estimates:
         graph: The graph, whose node order is that of every axis.
         max_weight: The largest weight in `m1`, `m2` and `m3`, or None for all.
         normalize: Whether values are divided by the sum of their absolute coefficients, Eq. (46).
+        origin: The encoding and the angles that the values are of, as far as they are known.
     """
 
     def __init__(
-        self, source: Source, graph: Any, *, max_weight: int | None = None, normalize: bool = True
+        self,
+        source: Source,
+        graph: Any,
+        *,
+        max_weight: int | None = None,
+        normalize: bool = True,
+        origin: Origin | None = None,
     ) -> None:
-        if max_weight is not None and not (
-            isinstance(max_weight, int | np.integer) and max_weight >= 0
-        ):
-            raise ValueError(f"max_weight must be None or an integer >= 0, got {max_weight!r}.")
         self.source = source
         self.graph: Graph = as_graph(graph)
-        self.max_weight = None if max_weight is None else int(max_weight)
+        self.max_weight = None if max_weight is None else whole_number("max_weight", max_weight)
         self.normalize = normalize
+        self.origin = origin or Origin()
         self._families: tuple[Families, Families] | None = None
         self._others: dict[Orbit, tuple[Any, Any]] = {}
 
@@ -74,6 +81,19 @@ class Estimates:
     def approximate(self) -> bool:
         """Whether the shots came from a rehearsal, which only imitates a device."""
         return bool(getattr(self.source, "approximate", False))
+
+    @property
+    def gate_noise(self) -> str:
+        """What became of gate noise: "none" to begin with, "removed", or "left in".
+
+        The errors of values with gate noise left in do not include the bias that it causes.
+        """
+        return getattr(self.source, "gate_noise", "none")
+
+    @property
+    def signal_lost(self) -> bool:
+        """Whether the shots were too much like noise to tell how much of the signal they kept."""
+        return bool(getattr(self.source, "signal_lost", False))
 
     @property
     def orbits(self) -> tuple[tuple[Orbit, ...], ...]:
@@ -188,6 +208,23 @@ class Estimates:
         if any(np.any(error) for _, error in self.evaluate(wanted)):
             raise ValueError(f"The {self.engine} engine gives no covariances; use Z-basis shots.")
         return np.zeros((sum(sizes), sum(sizes)))
+
+    def check_reference(self, reference: "Estimates") -> None:
+        """Refuse values to compare with that are of another graph, encoding, angles or scale."""
+        mine, theirs = self.graph, reference.graph
+        conflict = self.origin.conflict(reference.origin)
+        if self.normalize != reference.normalize:
+            conflict = "different settings of normalize"
+        if mine.num_nodes != theirs.num_nodes or (
+            # Either may have features that the other lacks.
+            mine.with_features({**theirs.features, **mine.features}).digest
+            != theirs.with_features({**mine.features, **theirs.features}).digest
+        ):
+            conflict = f"different graphs, or orders of nodes: {mine.title} and {theirs.title}"
+        elif {*mine.nodes} == {*theirs.nodes} and mine.nodes != theirs.nodes:
+            conflict = "different orders of the nodes"
+        if conflict:
+            raise ValueError(f"The values and their reference come from {conflict}.")
 
     def to_frame(self, orbits: Orbits | None = None) -> "pd.DataFrame":
         """Return a DataFrame with a row for each value; by default all of M1-M3.

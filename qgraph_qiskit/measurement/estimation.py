@@ -12,7 +12,7 @@ def estimate(
     max_weight: int | None = None,
     normalize: bool = True,
     *,
-    mitigate: bool | None = None,
+    mitigate: bool | str | None = None,
 ) -> Estimates:
     """Estimate all of M1, M2 and M3 (Table 2 of the paper) with standard errors.
 
@@ -53,6 +53,8 @@ def estimate(
     source = ShotSource(
         shots, graph, mitigate=bool(shots.calibrations if mitigate is None else mitigate)
     )
-    estimates = Estimates(source, graph, max_weight=max_weight, normalize=normalize)
+    estimates = Estimates(
+        source, graph, max_weight=max_weight, normalize=normalize, origin=shots.origin
+    )
     estimates.families()
     return estimates

@@ -1,9 +1,8 @@
 """Sums of all of M1-M3, and of their squares, over any stretch of raw shots."""
 
-from functools import lru_cache
-
 import numpy as np
 
+from qgraph_qiskit._util.cache import Memo
 from qgraph_qiskit.graphs import Graph
 from qgraph_qiskit.measurement.moments import (
     Families,
@@ -16,8 +15,11 @@ from qgraph_qiskit.measurement.moments import (
 from qgraph_qiskit.measurement.tails import Columns, Profiles, profiles
 from qgraph_qiskit.measurement.tally import tally
 
+_columns = Memo[tuple[Profiles, np.ndarray, np.ndarray]](
+    lambda found: 2 * (found[0].mean.nbytes + found[1].nbytes)
+)
 
-@lru_cache(maxsize=64)
+
 def _family_columns(layout: FamilyLayout) -> tuple[Profiles, np.ndarray, np.ndarray]:
     """Return the profiles, and each value's orbit and kind: M1, loops, pairs or M3."""
     m1, m2, m3 = layout.orbits
@@ -42,7 +44,7 @@ class FamilyEvaluator:
             norm and total / norm for total, norm in zip(arcs.totals, arcs.norms, strict=True)
         ]
         loops, weights = self._linear[0], arcs.weights * arcs.scales[1]
-        shapes, orbit, kind = _family_columns(layout)
+        shapes, orbit, kind = _columns.get(layout, lambda: _family_columns(layout))
         fitting = shapes.mean[orbit, 0]
         balance = np.array([1, *self._balance, 1])[kind] * fitting
         concentration = np.array([0, loops @ loops, weights @ weights, 1])[kind]

@@ -4,7 +4,10 @@ from functools import lru_cache
 
 import numpy as np
 
+from qgraph_qiskit._util.cache import Memo
 from qgraph_qiskit.symmetry import Orbit
+
+_tables = Memo[np.ndarray](lambda table: table.nbytes + 256)
 
 
 def krawtchouk(num_spins: int, weight: int) -> np.ndarray:
@@ -15,10 +18,10 @@ def krawtchouk(num_spins: int, weight: int) -> np.ndarray:
     if 2 * weight > num_spins:
         # A heavy string is the parity of all spins times the string on the other ones.
         return krawtchouk(num_spins, num_spins - weight) * (-1.0) ** np.arange(num_spins + 1)
-    return _table(num_spins, min(4 ** (weight.bit_length() // 2 + 1), num_spins // 2))[weight]
+    size = num_spins, min(4 ** (weight.bit_length() // 2 + 1), num_spins // 2)
+    return _tables.get(size, lambda: _table(*size))[weight]
 
 
-@lru_cache(maxsize=256)
 def _table(num_spins: int, max_weight: int) -> np.ndarray:
     # Python integers, because in floating point the recurrence is unstable at device sizes.
     total = (num_spins - 2 * np.arange(num_spins + 1)).astype(object)
@@ -73,7 +76,6 @@ def pattern_values(orbit: Orbit, num_nodes: int) -> np.ndarray:
     return _characters(count)[pin_mask(orbit), :, None] * free
 
 
-@lru_cache(maxsize=4096)
 def weight_kernel(orbit: Orbit, num_nodes: int) -> np.ndarray:
     """Expand a Z orbit in the spins of its indices, at each Hamming weight.
 
@@ -85,7 +87,10 @@ def weight_kernel(orbit: Orbit, num_nodes: int) -> np.ndarray:
         A read-only array of shape (2**num_indices, num_nodes + 1); zero if the orbit does
         not fit.
     """
-    orbit = Orbit(orbit)
+    return _tables.get((orbit, num_nodes), lambda: _kernel(Orbit(orbit), num_nodes))
+
+
+def _kernel(orbit: Orbit, num_nodes: int) -> np.ndarray:
     values = pattern_values(orbit, num_nodes)
     # One index at a time, so that equal values cancel to an exact zero.
     for index in range(orbit.num_indices):

@@ -1,11 +1,12 @@
 """From moments grouped by Hamming weight to every M1-M3 value, for shots and exact states alike."""
 
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from qgraph_qiskit._util.cache import Memo
 from qgraph_qiskit.graphs import Graph
 from qgraph_qiskit.measurement.krawtchouk import weight_kernel
 from qgraph_qiskit.symmetry import Orbit, basis
@@ -73,11 +74,15 @@ class FamilyLayout:
         return np.array(kernels).reshape(-1, subsets, self.num_nodes + 1)
 
 
-@lru_cache(maxsize=64)
+# Each orbit comes to have up to four rows of kernel.
+_layouts = Memo[FamilyLayout](lambda it: sum(map(len, it.orbits)) * (32 * it.num_nodes + 512))
+
+
 def family_layout(num_nodes: int, max_weight: int | None) -> FamilyLayout:
     """Return the shared layout for graphs of one size."""
-    return FamilyLayout(
-        num_nodes, tuple(tuple(basis(name, num_nodes, max_weight)) for name in FAMILIES)
+    size = num_nodes, max_weight
+    return _layouts.get(
+        size, lambda: FamilyLayout(num_nodes, tuple(tuple(basis(f, *size)) for f in FAMILIES))
     )
 
 

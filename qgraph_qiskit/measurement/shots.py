@@ -2,22 +2,31 @@
 
 import json
 import os
-import zipfile
-import zlib
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from qiskit.primitives import BitArray
 
-from qgraph_qiskit._util.files import atomic_write, check_format, format_header
+from qgraph_qiskit._util.files import DamagedFileError, format_header, read_npz, write_npz
 from qgraph_qiskit.graphs import Graph, as_graph
 from qgraph_qiskit.graphs.features import real_array
 from qgraph_qiskit.measurement.bits import counts_to_bit_array, pack, unpack
 from qgraph_qiskit.measurement.calibration import Calibration
+from qgraph_qiskit.measurement.numbering import node_columns
+from qgraph_qiskit.measurement.provenance import (
+    Draw,
+    Origin,
+    check_distinct,
+    checked_draws,
+    content_draw,
+    encoding_digest,
+    overlaps,
+)
 
-_VERSION = 1
+_VERSION = 2
 
 Calibrations = Sequence[tuple[Calibration, int]]
 
@@ -26,13 +35,21 @@ class Shots:
     """Raw measured bits, stored packed. Node i is classical bit i is column i.
 
     Args:
-        bits: A (shots, n) array of 0 and 1, a `BitArray`, or Qiskit's counts.
+        bits: A (shots, n) array of 0 and 1, a DataFrame of them, a `BitArray`, or Qiskit's counts.
         graph: The graph that was encoded; `estimate` then needs no other.
         params: The angles that were used.
+        encoding: The encoding that was used, or its `digest`.
         calibration: The readout errors of the measured qubits, which `estimate` corrects. If they
             changed on the way, a (calibration, number of shots) pair for each stretch.
         blocks: The sizes of contiguous groups of shots that share a twirl or a placement, and so
             are not independent. Errors are then taken over the blocks.
+        amplified: Shots of the same circuit with its gate noise multiplied, by noise factor.
+            `estimate` extrapolates from them to no noise.
+        ideal: Whether a noiseless simulator drew the shots.
+        draw: A name for the run that drew them, or (name, start, stop) for each stretch. By
+            default they are named by their bits.
+        bit_order: For counts and DataFrames: whether the bits follow the nodes' "label" (their
+            numbers, ascending) or their "position" in the graph. Needed where the two differ.
         metadata: Plain JSON data. Results are marked as approximate if "approximate" is set.
 
     Example:
@@ -42,28 +59,43 @@ class Shots:
                [0, 1, 1]], dtype=uint8)
     """
 
+    __iter__ = None
+
     def __init__(
         self,
         bits: Any,
         *,
         graph: Any = None,
         params: ArrayLike | None = None,
+        encoding: Any = None,
         calibration: Calibration | Calibrations | None = None,
         blocks: Iterable[int] | None = None,
+        amplified: Mapping[float, "Shots"] | None = None,
+        ideal: bool = False,
+        draw: str | Iterable[Sequence[Any]] | None = None,
+        bit_order: str | None = None,
         metadata: Mapping[str, Any] | None = None,
     ) -> None:
         self.graph = None if graph is None else as_graph(graph)
         self.packed, self.num_nodes = pack(bits, self.graph.num_nodes if self.graph else None)
-        self.packed.flags.writeable = False
         if self.graph:
             self._check_width(self.graph)
-        self.params = None if params is None else real_array(params, "params")
         self.calibrations = self._checked_calibrations(calibration)
+        self._counted = isinstance(bits, Mapping)
+        self._match_nodes(bits, bit_order)
+        self.packed.flags.writeable = False
+        self.params = None if params is None else real_array(params, "params")
         self.blocks = None if blocks is None else self._checked_sizes(blocks, "blocks")
         try:
             self.metadata: dict[str, Any] = json.loads(json.dumps(dict(metadata or {})))
         except TypeError as error:
             raise TypeError(f"metadata must be plain JSON data. {error}.") from None
+        named = self.metadata.get("encoding")
+        self.encoding = encoding_digest(encoding) or (named if isinstance(named, str) else None)
+        self.ideal = bool(ideal)
+        self.amplified = self._checked_levels(amplified or {})
+        if draw is not None:
+            self.draws = checked_draws(draw, self.num_shots)
 
     @classmethod
     def from_counts(
@@ -76,19 +108,21 @@ class Shots:
             num_nodes: The width, if neither the outcomes nor a `graph` tell it.
             **details: As for the constructor.
         """
-        shots = cls(counts_to_bit_array(counts, num_nodes) if num_nodes else counts, **details)
+        if num_nodes:
+            counts = counts_to_bit_array(counts, num_nodes).get_counts()
+        shots = cls(counts, **details)
         if num_nodes not in (None, shots.num_nodes):
             raise ValueError(f"num_nodes is {num_nodes}, but outcomes have {shots.num_nodes} bits.")
         return shots
 
     @classmethod
     def concatenate(cls, parts: Iterable["Shots"]) -> "Shots":
-        """Join shots of one graph at the same angles; each part keeps its own calibration.
+        """Join different shots of one graph, encoding and angles; each keeps its calibration.
 
         If any part has blocks, a part without them counts as one block.
         """
         parts = list(parts)
-        _check_joinable(parts)
+        origin = _common_origin(parts)
         graph = next((part.graph for part in parts if part.graph is not None), None)
         blocks = [size for part in parts for size in part.blocks or [part.num_shots]]
         metadata = {key: value for part in parts[::-1] for key, value in part.metadata.items()}
@@ -97,14 +131,35 @@ class Shots:
                 part.checked_graph(graph)
             if part.metadata.get("approximate"):
                 metadata["approximate"] = part.metadata["approximate"]
-        return cls(
+        check_distinct([part.draws for part in parts], [part.packed for part in parts])
+        joined = cls(
             _bit_array(np.concatenate([part.packed for part in parts]), parts[0].num_nodes),
             graph=graph,
-            params=next((part.params for part in parts if part.params is not None), None),
+            params=origin.params,
+            encoding=origin.encoding,
             calibration=[stretch for part in parts for stretch in part.calibrations] or None,
             blocks=blocks if any(part.blocks for part in parts) else None,
+            amplified={
+                factor: cls.concatenate(part.amplified[factor] for part in parts)
+                for factor in parts[0].amplified
+            },
+            ideal=all(part.ideal for part in parts),
+            draw=[draw for part in parts for draw in part.draws],
             metadata=metadata,
         )
+        joined._counted = any(part._counted for part in parts)
+        joined._unmatched = graph is None and any(part._unmatched for part in parts)
+        return joined
+
+    @cached_property
+    def draws(self) -> tuple[Draw, ...]:
+        """Which run drew each stretch of the shots, and where in that run the stretch lies."""
+        return (content_draw(self.packed),)
+
+    @property
+    def origin(self) -> Origin:
+        """The encoding and the angles, as far as they are known."""
+        return Origin(self.encoding, self.params)
 
     @property
     def num_shots(self) -> int:
@@ -137,6 +192,8 @@ class Shots:
                 raise ValueError("These shots do not carry their graph: pass it as `graph`.")
             return self.graph
         given = self._check_width(as_graph(graph))
+        if self._unmatched:
+            node_columns(None, given, None)
         if self.graph is None or given is self.graph:
             return given
         if given.nodes == tuple(range(given.num_nodes)) and {*given.nodes} != {*self.graph.nodes}:
@@ -153,40 +210,97 @@ class Shots:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one NPZ file, whole or not at all, under exactly this name."""
+        levels = [self, *self.amplified.values()]
+        own, *others = (level._details() for level in levels)
         header = {
             **format_header("shots", _VERSION),
             "num_nodes": self.num_nodes,
             "graph": None if self.graph is None else self.graph.to_dict(),
             "params": None if self.params is None else self.params.tolist(),
-            "calibrations": [[rates.to_dict(), count] for rates, count in self.calibrations],
-            "blocks": self.blocks,
-            "metadata": self.metadata,
+            "encoding": self.encoding,
+            "ideal": self.ideal,
+            **own,
+            "amplified": list(zip(self.amplified, others, strict=True)),
         }
-        text = np.frombuffer(json.dumps(header).encode(), dtype=np.uint8)
-        with atomic_write(path) as file:
-            np.savez(file, header=text, packed=self.packed)
+        write_npz(path, header, {_member(k): level.packed for k, level in enumerate(levels)})
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Shots":
-        """Read a file that `save` wrote. A damaged or foreign file is a ValueError."""
+        """Read a file that `save` wrote, in any release. A damaged or foreign one is refused."""
         try:
-            with open(path, "rb") as file, np.lib.npyio.NpzFile(file) as archive:
-                header = json.loads(archive["header"].tobytes())
-                check_format(header, "shots", _VERSION)
-                bits = _bit_array(archive["packed"], header["num_nodes"])
-            calibrations = [(Calibration.from_dict(c), n) for c, n in header["calibrations"]]
-            return cls(
-                bits,
+            header, arrays = read_npz(path, "shots", _VERSION)
+            width, metadata = header["num_nodes"], header["metadata"]
+            amplified = {
+                factor: cls._restored(_bit_array(arrays[_member(k)], width), details)
+                for k, (factor, details) in enumerate(header.get("amplified", []), 1)
+            }
+            return cls._restored(
+                _bit_array(arrays[_member(0)], width),
+                header,
                 graph=header["graph"] and Graph.from_dict(header["graph"]),
                 params=header["params"],
-                calibration=calibrations or None,
-                blocks=header["blocks"],
-                metadata=header["metadata"],
+                encoding=header.get("encoding"),
+                ideal=header.get("ideal", metadata.get("backend") in ("aer", "native")),
+                amplified=amplified,
             )
-        except (zipfile.BadZipFile, zlib.error, EOFError, LookupError, TypeError) as error:
-            raise ValueError(f"{path} is damaged or is not a file of shots: {error}.") from None
+        except DamagedFileError:
+            raise
+        except (LookupError, TypeError) as error:
+            raise DamagedFileError(f"{path} is damaged: {error}.") from None
         except ValueError as error:
             raise ValueError(f"Cannot read shots from {path}. {error}") from None
+
+    def _details(self) -> dict[str, Any]:
+        """Return, as JSON data, what each noise level has of its own."""
+        return {
+            "calibrations": [[rates.to_dict(), count] for rates, count in self.calibrations],
+            "blocks": self.blocks,
+            "draws": self.draws,
+            "counted": self._counted,
+            "unmatched": self._unmatched,
+            "metadata": self.metadata,
+        }
+
+    @classmethod
+    def _restored(cls, bits: BitArray, details: Mapping[str, Any], **common: Any) -> "Shots":
+        shots = cls(
+            bits,
+            calibration=[(Calibration.from_dict(c), n) for c, n in details["calibrations"]] or None,
+            blocks=details["blocks"],
+            draw=details.get("draws"),
+            metadata=details["metadata"],
+            **common,
+        )
+        shots._counted = details.get("counted", False)
+        shots._unmatched = details.get("unmatched", False)
+        return shots
+
+    def _match_nodes(self, bits: Any, order: str | None) -> None:
+        """Put bits that have numbers or labels of their own into the order of the nodes."""
+        if order not in (None, "label", "position") or (order == "label" and not self.graph):
+            raise ValueError(
+                f"bit_order must be 'position' or, beside a graph, 'label'; got {order!r}."
+            )
+        labels = list(bits.columns) if hasattr(bits, "columns") else None
+        labelled = self._counted or labels is not None
+        self._unmatched = labelled and self.graph is None and order is None
+        if self.graph is None or not (labelled or order):
+            return
+        numbered = labels == list(range(self.num_nodes))
+        if columns := node_columns(None if numbered else labels, self.graph, order):
+            self.packed, _ = pack(self.bits[:, columns])
+            self.calibrations = tuple((c.of(columns), count) for c, count in self.calibrations)
+
+    def _checked_levels(self, levels: Mapping[float, "Shots"]) -> dict[float, "Shots"]:
+        for factor, level in levels.items():
+            if not (isinstance(level, Shots) and not level.amplified and 1 < factor < np.inf):
+                raise ValueError(
+                    f"amplified must map noise factors above 1 to Shots, got {factor!r}: {level!r}."
+                )
+            _common_origin([self, level], levels=False)
+            if self.graph:
+                level.checked_graph(self.graph)
+        return {float(factor): levels[factor] for factor in sorted(levels)}
 
     def _check_width(self, graph: Graph) -> Graph:
         if graph.num_nodes != self.num_nodes:
@@ -221,6 +335,35 @@ class Shots:
             merged.append((calibration, before + int(count)))
         return tuple(merged)
 
+    def __getitem__(self, rows: slice) -> "Shots":
+        """Return consecutive shots, with the same share of the amplified ones."""
+        start, stop, step = rows.indices(len(self)) if isinstance(rows, slice) else (0, 0, 0)
+        if step != 1:
+            raise TypeError(f"Shots take a slice such as [:100], got {rows!r}. Rows are in .bits.")
+        if self._counted:
+            raise ValueError("Counts keep no order of the shots, so a slice is no fair sample.")
+        rates = overlaps((count for _, count in self.calibrations), start, stop)
+        draws = overlaps((draw.stop - draw.start for draw in self.draws), start, stop)
+        return Shots(
+            _bit_array(self.packed[start:stop], self.num_nodes),
+            graph=self.graph,
+            params=self.params,
+            encoding=self.encoding,
+            calibration=[(self.calibrations[k][0], high - low) for k, low, high in rates] or None,
+            blocks=[high - low for _, low, high in overlaps(self.blocks or [], start, stop)]
+            or None,
+            amplified={
+                factor: level[start * len(level) // len(self) : stop * len(level) // len(self)]
+                for factor, level in self.amplified.items()
+            },
+            ideal=self.ideal,
+            draw=[
+                (self.draws[k].name, self.draws[k].start + low, self.draws[k].start + high)
+                for k, low, high in draws
+            ],
+            metadata=self.metadata,
+        )
+
     def __len__(self) -> int:
         return self.num_shots
 
@@ -229,6 +372,7 @@ class Shots:
             f"{self.num_shots:,} of {self.graph.title if self.graph else f'{self.num_nodes} bits'}",
             self.calibrations and "calibrated",
             self.blocks and f"{len(self.blocks)} blocks",
+            *(f"{len(level):,} at noise x{factor:g}" for factor, level in self.amplified.items()),
             self.metadata.get("approximate") and "approximate",
         ]
         return f"<Shots: {', '.join(str(note) for note in notes if note)}>"
@@ -238,12 +382,27 @@ def _bit_array(packed: np.ndarray, num_nodes: int) -> BitArray:
     return BitArray(packed[:, ::-1], num_nodes)
 
 
-def _check_joinable(parts: Sequence[Shots]) -> None:
+def _member(level: int) -> str:
+    return f"amplified_{level}" if level else "packed"
+
+
+def _common_origin(parts: Sequence[Shots], *, levels: bool = True) -> Origin:
+    """Return all that the parts know of their origin, refusing parts of unlike experiments."""
     widths = {part.num_nodes for part in parts}
     if len(widths) != 1:
         raise ValueError(f"parts must be shots of one width, got widths {sorted(widths)}.")
-    angles = [part.params for part in parts if part.params is not None]
-    if any(not np.array_equal(params, angles[0]) for params in angles):
-        raise ValueError("Shots taken at different angles cannot be joined.")
+    origin = Origin(
+        next((part.encoding for part in parts if part.encoding), None),
+        next((part.params for part in parts if part.params is not None), None),
+    )
+    for part in parts:
+        if conflict := origin.conflict(part.origin):
+            raise ValueError(f"Shots cannot be joined that were taken with {conflict}.")
     if len({bool(part.calibrations) for part in parts}) > 1:
         raise ValueError("Either every part or none must carry a readout calibration.")
+    if levels and len(factors := {tuple(part.amplified) for part in parts}) > 1:
+        raise ValueError(
+            f"Every part must carry amplified shots at the same noise factors, got {factors}. "
+            "Estimate each part by itself."
+        )
+    return origin

@@ -27,6 +27,7 @@ class ShotSource:
     def __init__(self, shots: Shots, graph: Graph, *, mitigate: bool) -> None:
         self.shots, self.graph, self.mitigate = shots, graph, mitigate
         self.approximate = bool(shots.metadata.get("approximate"))
+        self.gate_noise = "none" if shots.ideal else "left in"
         self._statistics = Statistics(shots, graph, mitigate=mitigate)
 
     @property
@@ -37,7 +38,7 @@ class ShotSource:
             notes.append("readout corrected" if self.mitigate else "readout not corrected")
         if self.shots.blocks:
             notes.append(f"errors over {len(self.shots.blocks)} blocks")
-        return [*notes, "approximate"] if self.approximate else notes
+        return notes + ["approximate"] * self.approximate
 
     def families(self, max_weight: int | None) -> tuple[Families, Families]:
         """Return (m1, m2, m3) and their standard errors."""

@@ -31,6 +31,9 @@ class Shown(Protocol):
     def source(self) -> Any: ...
 
     @property
+    def gate_noise(self) -> str: ...
+
+    @property
     def orbits(self) -> Sequence[Sequence[Orbit]]: ...
 
     @property
@@ -86,7 +89,8 @@ def caption(estimates: Shown) -> str:
     notes = getattr(estimates.source, "notes", [estimates.source.engine])
     limit = [] if estimates.max_weight is None else [f"weight <= {estimates.max_weight}"]
     scale = "normalised" if estimates.normalize else "not normalised"
-    return ", ".join([estimates.graph.title, *notes, *limit, scale])
+    noise = [] if estimates.gate_noise == "none" else [f"gate noise {estimates.gate_noise}"]
+    return ", ".join([estimates.graph.title, *notes, *noise, *limit, scale])
 
 
 def with_error(value: float, error: float) -> str:

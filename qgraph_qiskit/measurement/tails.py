@@ -5,11 +5,11 @@ rarer than one in the whole sample decide its value. The sample variance cannot 
 few imaginary shots stand for them. They enter the errors only, never the values.
 """
 
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
+from qgraph_qiskit._util.cache import Memo
 from qgraph_qiskit.measurement.krawtchouk import fits, krawtchouk, pattern_values
 from qgraph_qiskit.symmetry import Orbit
 
@@ -57,9 +57,15 @@ class Profiles(NamedTuple):
     weights: np.ndarray
 
 
-@lru_cache(maxsize=128)
+_profiles = Memo[Profiles](lambda found: 2 * found.mean.nbytes + 512)
+
+
 def profiles(orbits: tuple[Orbit, ...], num_nodes: int) -> Profiles:
     """Return the profiles of Z orbits, which are zero for those that do not fit."""
+    return _profiles.get((orbits, num_nodes), lambda: _make_profiles(orbits, num_nodes))
+
+
+def _make_profiles(orbits: tuple[Orbit, ...], num_nodes: int) -> Profiles:
     mean, scatter = np.zeros((2, len(orbits), num_nodes + 1))
     for row, orbit in enumerate(orbits):
         if fits(orbit, num_nodes):

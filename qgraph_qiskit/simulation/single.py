@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from qgraph_qiskit._util.checks import whole_number
 from qgraph_qiskit.encoding import Encoding, Program
 from qgraph_qiskit.graphs import as_graph
-from qgraph_qiskit.measurement import Estimates, Moments, family_values
+from qgraph_qiskit.measurement import Estimates, Moments, Origin, family_values
 from qgraph_qiskit.measurement.moments import Families, family_layout
 from qgraph_qiskit.simulation.batches import check_request
 from qgraph_qiskit.simulation.choice import STATEVECTOR, choose, module
@@ -57,7 +57,8 @@ def exact(
     """
     angles, graph = check_request(encoding, params, engine), as_graph(graph)
     source = _Source(encoding.program(graph), angles, engine)
-    estimates = Estimates(source, graph, max_weight=max_weight, normalize=normalize)
+    origin = Origin(encoding.digest, angles)
+    estimates = Estimates(source, graph, max_weight=max_weight, normalize=normalize, origin=origin)
     estimates.families()
     return estimates
 

@@ -142,11 +142,11 @@ def test_damaged_foreign_and_newer_files_are_refused(tmp_path):
         with pytest.raises(ValueError, match=r"shots\.npz is damaged"):
             qg.Shots.load(path)
     np.savez(path, other=[1])
-    with pytest.raises(ValueError, match="not a file of shots"):
+    with pytest.raises(ValueError, match="not a shots file"):
         qg.Shots.load(path)
-    header = json.dumps({"format": "qgraph_qiskit.shots", "version": 2}).encode()
+    header = json.dumps({"format": "qgraph_qiskit.shots", "version": 3}).encode()
     np.savez(path, header=np.frombuffer(header, dtype=np.uint8))
-    with pytest.raises(ValueError, match=r"version 2\. Upgrade"):
+    with pytest.raises(ValueError, match=r"version 3\. Upgrade"):
         qg.Shots.load(path)
 
 
