@@ -23,7 +23,8 @@ _PARTS = {
         "skolik",
     ],
     "measurement": ["Shots", "Estimates", "estimate"],
-    "simulation": ["exact"],
+    "simulation": ["exact", "exact_cost"],
+    "simulation.single": ["approximate"],
     "hardware": ["compile_circuit"],
     "execution": ["sample", "plan", "submit", "open_run", "rehearsal"],
     "model": ["Model"],
@@ -31,7 +32,9 @@ _PARTS = {
     "distinguishing": ["distinguish"],
 }
 _HOMES = {name: part for part, names in _PARTS.items() for name in names}
-_SUBPACKAGES = {"born", "experiments", "export", "plots", "testing", *_PARTS} - {"graphs.readers"}
+_SUBPACKAGES = {"born", "experiments", "export", "plots", "testing"} | {
+    part for part in _PARTS if "." not in part
+}
 
 __all__ = sorted(_HOMES)
 

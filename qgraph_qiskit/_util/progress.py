@@ -1,10 +1,16 @@
 """A progress bar that shows in terminals and notebooks, and stays out of logs."""
 
 import sys
-from collections.abc import Iterable, Iterator
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 Item = TypeVar("Item")
+
+# Seconds: that a batch runs before it gets a bar, and that a step is estimated at to be announced.
+_SLOW, _LONG = 3.0, 10.0
 
 
 def progress_bar(
@@ -25,6 +31,39 @@ def progress_bar(
         miniters=0,
         **options,
     )
+
+
+@contextmanager
+def slow_progress(total: int, unit: str) -> Iterator[Callable[[int], None]]:
+    """Yield a function that counts finished items. A bar appears once they have taken a while.
+
+    A quick job, such as one step of a training loop, pays nothing for it.
+    """
+    lock, start, done = threading.Lock(), time.monotonic(), 0
+    bar: Any = None
+
+    def advance(count: int) -> None:
+        nonlocal bar, done
+        with lock:
+            done += count
+            if bar is not None:
+                bar.update(count)
+            elif time.monotonic() - start > _SLOW and done < total:
+                bar = progress_bar(None, total, "", unit, initial=done, leave=False)
+
+    try:
+        yield advance
+    finally:
+        if bar is not None:
+            bar.close()
+
+
+def announce(seconds: float, what: Callable[[], str]) -> None:
+    """Tell the user of a single step that is estimated to be long, since it shows no progress."""
+    if seconds > _LONG and sys.stderr is not None:
+        from tqdm import tqdm
+
+        tqdm.write(f"Estimated {seconds:,.0f} s for {what()}.", sys.stderr)
 
 
 def tracked(items: Iterable[Item], unit: str, total: int | None = None) -> Iterator[Item]:

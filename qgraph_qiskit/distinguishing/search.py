@@ -28,7 +28,7 @@ from qgraph_qiskit.distinguishing.store import RowStore
 from qgraph_qiskit.distinguishing.tiers import Observables, Tier
 from qgraph_qiskit.encoding import Angle, Encoding, Pulse, qaoa
 from qgraph_qiskit.graphs import Graph, as_graphs
-from qgraph_qiskit.simulation.batches import check_request
+from qgraph_qiskit.simulation.batch import check_request
 from qgraph_qiskit.symmetry import Orbit
 
 SETTINGS = 3
@@ -85,7 +85,7 @@ def distinguish(
         ([[0], [1, 2]], 1)
     """
     encoding = qaoa(1) if encoding is None else encoding
-    check_request(encoding, None, None)
+    check_request(encoding, None)
     if not isinstance(seconds, int | float | np.number) or not seconds >= 0:
         raise ValueError(f"seconds must be a number of at least 0, got {seconds!r}.")
     max_weight = None if max_weight is None else whole_number("max_weight", max_weight)
@@ -220,7 +220,7 @@ class _Search:
         for position in members[:1] if small else members:
             if (label := self.labels[position]) not in dropped:
                 cost = tiers.cost(encoding, self.graphs[position], tier)
-                if cost is not None and (small or cost.within(seconds)):
+                if cost is not None and (small or tiers.within(cost, seconds)):
                     longest = max(longest, cost.seconds)
                 else:
                     dropped.add(label)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from qgraph_qiskit.encoding import Encoding
 from qgraph_qiskit.graphs import Graph
-from qgraph_qiskit.simulation.choice import module
+from qgraph_qiskit.simulation.engine import Cost
 from qgraph_qiskit.simulation.job import Job
 from qgraph_qiskit.symmetry import Orbit, basis
 
@@ -80,21 +80,14 @@ def ladder(wanted: Observables, num_nodes: int) -> list[Tier]:
     return [*tiers, up_to(top)]
 
 
-class Cost(NamedTuple):
-    """An engine's estimate for one graph at one setting."""
-
-    seconds: float
-    size: float
-
-    def within(self, seconds: float) -> bool:
-        """Return whether an optional try may be made."""
-        return self.seconds <= seconds and (self.size <= OPTIONAL_BYTES or seconds == math.inf)
+def within(cost: Cost, seconds: float) -> bool:
+    """Return whether an optional try may be made."""
+    return cost.seconds <= seconds and (cost.bytes <= OPTIONAL_BYTES or seconds == math.inf)
 
 
 def required_cost(encoding: Encoding, graph: Graph, tier: Tier) -> Cost:
     """Return the cost on the engine that would run, or raise its `MemoryError`."""
-    job = Job(encoding.program(graph), tier.orbits, None, 1)
-    return Cost(*module(job.engine).cost(job.program, job.live)) if job.live else Cost(0, 0)
+    return Job(encoding.program(graph), tier.orbits).cost
 
 
 def cost(encoding: Encoding, graph: Graph, tier: Tier) -> Cost | None:
@@ -115,7 +108,7 @@ def worthwhile(
     for graph in graphs:
         if (whole := cost(encoding, graph, tiers[-1])) is None:
             return tiers
-        affordable &= whole.within(seconds)
+        affordable &= within(whole, seconds)
         limit = max(limit, whole.seconds / 4)
         # The first tier must run, and from a state vector the rest then comes free.
         first = cost(encoding, graph, tiers[0]) if forced else None

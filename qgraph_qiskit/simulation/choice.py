@@ -1,110 +1,115 @@
 """Choosing an engine by cost, or refusing with what would fit."""
 
-import functools
-import importlib
 import math
-from types import ModuleType
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
 
+from qgraph_qiskit._util.checks import positive_number
 from qgraph_qiskit._util.memory import available_memory, fits
-from qgraph_qiskit.encoding import Program
-from qgraph_qiskit.symmetry import Orbit
+from qgraph_qiskit.simulation.engine import ENGINES, STATEVECTOR, Cost, Task, engine_named
 
-# Seconds and bytes, by engine.
-Costs = dict[str, tuple[float, int]]
-
-STATEVECTOR = "statevector"
-ENGINES = (STATEVECTOR, "depth_one", "light_cone")
-MAX_SECONDS = 7 * 24 * 3600.0
-
-# Up to this size the state vector is done before another engine has estimated its cost.
+_WEEK = 7 * 24 * 3600.0
+# A task this short is done before another engine has estimated its cost.
+_TRIFLE = 5e-4
+# So is any task of the state vector up to this many nodes.
 SMALL = 14
 
-_SCOPE = {
-    "depth_one": "Z observables of low weight after one ZZ layer and any one-qubit rotations",
-    "light_cone": "terms of low weight on a sparse graph, from a product state",
-}
+
+@dataclass(frozen=True, kw_only=True)
+class Choice:
+    """How the user restricts the choice of an engine.
+
+    Attributes:
+        engine: The only engine to consider; by default the fastest that fits.
+        tolerance: The error allowed in a normalised value; by default none.
+        max_seconds: Refuse a graph that is estimated to take longer; by default a week.
+        max_memory: Refuse a graph that needs more bytes; by default those that are free.
+    """
+
+    engine: str | None = None
+    tolerance: float | None = None
+    max_seconds: float | None = None
+    max_memory: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.engine is not None and self.engine not in tuple(ENGINES):
+            raise ValueError(
+                f"engine must be None or one of {', '.join(ENGINES)}, got {self.engine!r}."
+            )
+        for name in "tolerance", "max_seconds", "max_memory":
+            if (value := getattr(self, name)) is not None:
+                object.__setattr__(self, name, positive_number(name, value))
+
+    @staticmethod
+    def of(options: dict[str, Any]) -> "Choice":
+        """Return the choice that some keyword arguments make, quickly if they make none."""
+        return ANY if options.items() <= _NONE else Choice(**options)
+
+    def allows(self, cost: Cost) -> bool:
+        """Return whether a cost is within the limits. Free memory is slow to look up."""
+        return (
+            cost.seconds < (self.max_seconds or _WEEK)
+            and cost.bytes <= (self.max_memory or math.inf)
+            and fits(cost.bytes)
+        )
 
 
-@functools.cache
-def module(engine: str) -> ModuleType:
-    """Return an engine's package, which loads Numba."""
-    return importlib.import_module(f"{__package__}.{engine}")
+ANY = Choice()
+_NONE = vars(ANY).items()
 
 
-def check_engine(engine: str | None) -> None:
-    """Raise unless `engine` is None or names one."""
-    if engine is not None and engine not in ENGINES:
-        raise ValueError(f"engine must be None or one of {', '.join(ENGINES)}, got {engine!r}.")
-
-
-def choose(program: Program, orbits: tuple[Orbit, ...], engine: str | None, states: int) -> str:
-    """Return the fastest engine that fits, or `engine` if it is given and fits.
-
-    Args:
-        program: The encoding on its graph.
-        orbits: What is to be measured.
-        engine: The only engine to consider, if any.
-        states: How many state vectors the task needs: 1 for values, 2 for gradients.
+def choose(tasks: Sequence[Task], choice: Choice = ANY) -> tuple[Task, Cost]:
+    """Return the cheapest of some tasks that would each do, with its engine and cost.
 
     Raises:
-        MemoryError: No engine fits in memory and in `MAX_SECONDS`.
+        MemoryError: No engine is within the limits of time and memory.
         ValueError: The engine asked for does not apply.
     """
-    if engine in (None, STATEVECTOR) and program.num_qubits <= SMALL:
-        return STATEVECTOR
-    costs: Costs = {}
-    for name in [engine] if engine else ENGINES:
-        if (cost := _estimate(name, program, orbits, states, costs)) is not None:
-            costs[name] = cost
-    if engine and not costs:
+    best: tuple[Task, Cost] | None = None
+    refused: dict[str, Cost] = {}
+    for name in [choice.engine] if choice.engine else ENGINES:
+        for task in tasks:
+            rival = best[1].seconds if best else math.inf
+            if (cost := engine_named(name).cost(task, rival)) is None or cost.seconds >= rival:
+                continue
+            if choice.allows(cost):
+                best = task, Cost(cost.seconds, cost.bytes, name)
+                if cost.seconds <= _TRIFLE or task.program.num_qubits <= SMALL:
+                    return best
+            else:
+                refused[name] = min(cost, refused.get(name, cost))
+    if best:
+        return best
+    if choice.engine and not refused:
         raise ValueError(
-            f"The engine {engine!r} is for {_SCOPE[engine]}. It does not apply to this model on "
-            f"{program.graph.title}; leave engine out."
+            f"The engine {choice.engine!r} is for {engine_named(choice.engine).SCOPE}. It does not "
+            f"apply to this model on {tasks[0].program.graph.title}; leave engine out."
         )
-    if (best := _fastest(costs)) is None:
-        raise MemoryError(_refusal(program, costs, orbits))
-    return best
+    raise MemoryError(_refusal(tasks[0], refused, choice))
 
 
-def _fastest(costs: Costs) -> str | None:
-    """Return the fastest engine that fits. Memory is slow to look up, so time is compared first."""
-    timely = sorted((cost, name) for name, cost in costs.items() if cost[0] < MAX_SECONDS)
-    return next((name for (_, size), name in timely if fits(size)), None)
-
-
-def _estimate(
-    engine: str, program: Program, orbits: tuple[Orbit, ...], states: int, known: Costs
-) -> tuple[float, int] | None:
-    """Return an engine's cost; None if it does not apply, or if asking costs more than it saves."""
-    if engine == STATEVECTOR:
-        return module(engine).cost(program, orbits, states)
-    if engine == "depth_one":
-        quick = known and known[STATEVECTOR][0] <= 5e-4
-        return None if quick else module(engine).cost(program, orbits)
-    rival = known[best][0] if (best := _fastest(known)) else MAX_SECONDS
-    return module(engine).cost(program, orbits, states, rival=rival) if rival > 3e-3 else None
-
-
-def _refusal(program: Program, costs: Costs, orbits: tuple[Orbit, ...]) -> str:
-    free = available_memory()
+def _refusal(task: Task, costs: dict[str, Cost], choice: Choice) -> str:
+    free = int(min(available_memory(), choice.max_memory or math.inf))
+    limit = f"max_seconds={choice.max_seconds:g}" if choice.max_seconds else "a week"
     reasons = []
-    for name, (seconds, size) in costs.items():
+    for name, (seconds, size, _) in costs.items():
         if size <= free:
-            reasons.append(f"{name} would take more than a week ({seconds:.0e} s)")
+            reasons.append(f"{name} would take more than {limit} ({seconds:.2g} s)")
         elif name == STATEVECTOR:
-            most = program.num_qubits - math.ceil(math.log2(size) - math.log2(free))
-            reasons.append(f"{name} needs {_bytes(size)}, and fits at most {most} nodes")
+            most = task.program.num_qubits - math.ceil(math.log2(size) - math.log2(max(free, 1)))
+            reasons.append(f"{name} needs {_bytes(size)}, and fits at most {max(most, 0)} nodes")
         else:
             reasons.append(f"{name} needs about {_bytes(size)}")
     remedy = "Use a smaller graph, or shots on a device."
-    if orbits:
+    if task.need not in ("shots", "amplitudes"):
         remedy = (
             "Larger graphs are exact at depth one with a small max_weight, or, if they are sparse, "
             "for few layers and observables such as 'x[i,j] Z[i] Z[j]'. Otherwise use shots."
         )
     return (
-        f"No exact engine can run {program.graph.title} with {_bytes(free)} of memory available: "
-        f"{'; '.join(reasons)}. {remedy}"
+        f"No {'' if task.tolerance else 'exact '}engine can run {task.program.graph.title} with "
+        f"{_bytes(free)} of memory available: {'; '.join(reasons)}. {remedy}"
     )
 
 

@@ -1,21 +1,35 @@
 """One encoding, graph and list of orbits, ready to run at any parameters on the chosen engine."""
 
 import functools
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from qgraph_qiskit._util.memory import fits
+from qgraph_qiskit._util.progress import announce
 from qgraph_qiskit.encoding import Program
-from qgraph_qiskit.simulation.choice import STATEVECTOR, choose, module
+from qgraph_qiskit.simulation.choice import ANY, Choice, choose
+from qgraph_qiskit.simulation.engine import (
+    STATEVECTOR,
+    Cost,
+    Evaluation,
+    Need,
+    Task,
+    engine_named,
+)
 from qgraph_qiskit.simulation.zeros import Symmetries, parts_of, symmetries
 from qgraph_qiskit.symmetry import Orbit
 from qgraph_qiskit.symmetry.classical import output_shape
 
-Pullback = Callable[[Sequence[Any]], np.ndarray]
-
 _ZERO: Any = np.float64(0)
+
+
+def prepare(task: Task, cost: Cost) -> Any:
+    """Set up a task on its chosen engine, and tell the user if it will be long."""
+    announce(cost.seconds, lambda: f"{task.program.graph.title} on the engine {cost.engine}")
+    return engine_named(cost.engine).prepare(task)
 
 
 class Job:
@@ -24,26 +38,32 @@ class Job:
     Args:
         program: The encoding on its graph.
         orbits: What to measure.
-        engine: A name, or None for the cheapest.
-        states: 1 for values, 2 if gradients will be taken.
+        choice: Which engines may run.
+        need: "values", or "gradients" if they will be taken.
     """
 
     def __init__(
-        self, program: Program, orbits: tuple[Orbit, ...], engine: str | None, states: int
+        self,
+        program: Program,
+        orbits: tuple[Orbit, ...],
+        choice: Choice = ANY,
+        need: Need = "values",
     ) -> None:
-        self.program, self.orbits = program, orbits
+        self.program, self.orbits, self.choice = program, orbits, choice
         self.positions, self.live, inputs = _surviving(orbits, symmetries(program))
         for name, order in inputs:
             program.graph.tensor(name, order)
-        self.engine = choose(program, self.live, engine, states) if self.live else STATEVECTOR
-        self._simulation: Any = None
+        self.task = Task(program, self.live, need, tolerance=choice.tolerance)
+        self.cost = choose([self.task], choice)[1] if self.live else Cost(0.0, 0, STATEVECTOR)
+        self._prepared: Any = None
 
-    def evaluate(self, params: np.ndarray, normalize: bool) -> tuple[list[np.ndarray], Pullback]:
-        """Return each orbit's value, and the map from their cotangents to a gradient."""
+    def evaluate(self, params: np.ndarray, normalize: bool) -> Evaluation:
+        """Return the values of all the orbits, and the map from their cotangents to a gradient."""
         graph = self.program.graph
         norms = None if normalize else [orbit.norm(graph) for orbit in self.live]
-        found, pull = self._run(params)
-        values = self._with_zeros(_scaled(found, norms))
+        if self.live and self._prepared is None:
+            self._prepared = prepare(self.task, self.cost)
+        found, pull, errors = self._prepared.evaluate(params) if self.live else ([], None, None)
 
         def pullback(cotangents: Sequence[Any]) -> np.ndarray:
             arrays = [np.asarray(cotangent, dtype=float) for cotangent in cotangents]
@@ -54,20 +74,23 @@ class Job:
                     f"got {[array.shape for array in arrays]}."
                 )
             arrays = [arrays[position] for position in self.positions]
-            if not any(map(np.count_nonzero, arrays)):
+            if pull is None or not any(map(np.count_nonzero, arrays)):
                 return np.zeros(len(params))
             return pull(_scaled(arrays, norms))
 
-        return values, pullback
+        return Evaluation(
+            self._with_zeros(_scaled(found, norms)),
+            pullback,
+            errors and self._with_zeros(_scaled(errors, norms)),
+        )
 
     def jacobian(self, params: np.ndarray, normalize: bool) -> list[np.ndarray]:
-        """Return each orbit's derivatives, by a pass for each parameter or for each output."""
+        """Return each orbit's derivatives: all at once if the engine offers, else one by one."""
         graph, n = self.program.graph, self.program.num_qubits
         result = [np.zeros((*output_shape(o.order, n), len(params))) for o in self.orbits]
-        outputs = sum(n**orbit.order for orbit in self.live)
-        forward = self.engine == STATEVECTOR and outputs > 2 * len(params) and fits(32 << n)
-        if forward and module(STATEVECTOR).has_tangents(self.program):
-            found = module(STATEVECTOR).forward_jacobian(self.program, params, self.live)
+        engine, whole = engine_named(self.cost.engine), replace(self.task, need="jacobian")
+        if self.live and (cost := engine.cost(whole, math.inf)) and self.choice.allows(cost):
+            found = prepare(whole, cost._replace(engine=self.cost.engine)).jacobian(params)
         else:
             found = [self._backward_jacobian(params, orbit) for orbit in self.live]
         for position, orbit, slopes in zip(self.positions, self.live, found, strict=True):
@@ -82,12 +105,14 @@ class Job:
         for operation in distinct.values():
             for _, part in parts_of(operation):
                 size += 40 * part.qubits.size
-        for orbit in self.live if self.engine == STATEVECTOR else ():
+        listed = 0
+        for orbit in self.live:
             copies = (
                 2**orbit.num_indices if orbit.is_diagonal else 4 * orbit.placements(graph.num_nodes)
             )
-            size += 16 * copies * graph.num_nodes**orbit.num_indices
-        return size
+            listed += 16 * copies * graph.num_nodes**orbit.num_indices
+        # An engine that lists the orbits' terms on a large graph counts them in its cost.
+        return size + min(listed, max(self.cost.bytes, 2**20))
 
     def _with_zeros(self, found: list[np.ndarray]) -> list[np.ndarray]:
         """Return values for all orbits, given those of the ones that do not vanish."""
@@ -104,23 +129,16 @@ class Job:
         ]
 
     def _backward_jacobian(self, params: np.ndarray, orbit: Orbit) -> np.ndarray:
-        (value,), pullback = Job(self.program, (orbit,), self.engine, 2).evaluate(params, True)
+        alone = Job(
+            self.program, (orbit,), replace(self.choice, engine=self.cost.engine), "gradients"
+        )
+        (value,), pullback, _ = alone.evaluate(params, True)
         slopes = np.zeros((*np.shape(value), len(params)))
         for entry in map(tuple, np.argwhere(orbit.coefficient_sum(self.program.graph))):
             cotangent = np.zeros_like(value)
             cotangent[entry] = 1
             slopes[entry] = pullback([cotangent])
         return slopes
-
-    def _run(self, params: np.ndarray) -> tuple[list[np.ndarray], Pullback]:
-        if not self.live:
-            return [], lambda _: np.zeros(len(params))
-        if self.engine != STATEVECTOR:
-            engine, arguments = module(self.engine), (self.program, params, self.live)
-            return engine.values(*arguments), functools.partial(engine.vjp, *arguments)
-        if self._simulation is None:
-            self._simulation = module(STATEVECTOR).Simulation(self.program, self.live)
-        return self._simulation.evaluate(params)
 
 
 @functools.lru_cache(maxsize=512)

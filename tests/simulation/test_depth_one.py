@@ -9,10 +9,11 @@ from numpy.testing import assert_allclose
 import qgraph_qiskit as qg
 from qgraph_qiskit._util.cache import clear_caches
 from qgraph_qiskit.encoding import ISING, graph_state, skolik
-from qgraph_qiskit.simulation import depth_one
+from qgraph_qiskit.simulation.depth_one import engine as depth_one
 from qgraph_qiskit.simulation.depth_one import enumeration, ordering
 from qgraph_qiskit.simulation.depth_one import parity as network
 from qgraph_qiskit.simulation.depth_one.circuit import circuit_of
+from qgraph_qiskit.simulation.engine import Task
 
 MATRICES = ["Z[i] Z[j] -> i,j", "Z[i] Z^2 -> i,j", "Z[i] -> i,i", "x[i,j] Z[j] Z -> i"]
 FEATURES = ["charge[i] Z[i] Z", "bond[i,j] Z[i] Z[j]", "bond[i,j] Z[j] Z^2 -> j,i", "x[i,j] -> i"]
@@ -52,6 +53,10 @@ def true_state(enc, graph, params):
         generator = sum(named.get(c, c) * oracles.matrix(orbit, graph) for orbit, c in layer.terms)
         state = expm(-1j * named[f"angle[{k}]"] * generator) @ state
     return state
+
+
+def cost(program, orbits):
+    return depth_one.cost(Task(program, tuple(orbits)), math.inf)
 
 
 def check_values(enc, graph, params, texts):
@@ -165,13 +170,13 @@ def test_threads_change_nothing(monkeypatch):
     ],
 )
 def test_other_programs_are_declined(enc, text):
-    assert depth_one.cost(enc.program(nx.path_graph(4)), [qg.Orbit(text)]) is None
+    assert cost(enc.program(nx.path_graph(4)), [qg.Orbit(text)]) is None
 
 
 def test_cost_grows_with_weight_and_size():
     def seconds(n, weight):
         program = qg.qaoa(1).program(nx.random_regular_graph(4, n, seed=0))
-        return depth_one.cost(program, qg.basis("M1", n, weight))[0]
+        return cost(program, qg.basis("M1", n, weight))[0]
 
     assert seconds(50, 2) < seconds(50, 4) < seconds(100, 4) < seconds(100, 6)
 
@@ -204,5 +209,5 @@ def test_parity_beyond_the_largest_walked_weight(name, density, sliced, monkeypa
 
 def test_parity_of_a_tangled_graph_is_declined():
     orbits = [qg.Orbit("Z^200")]
-    assert depth_one.cost(qg.qaoa(1).program(nx.random_regular_graph(5, 200, 0)), orbits) is None
-    assert depth_one.cost(qg.qaoa(1).program(nx.ladder_graph(100)), orbits)[0] < 1
+    assert cost(qg.qaoa(1).program(nx.random_regular_graph(5, 200, 0)), orbits) is None
+    assert cost(qg.qaoa(1).program(nx.ladder_graph(100)), orbits)[0] < 1

@@ -1,11 +1,13 @@
 """What the public functions add to the engines: batches, zeros, choice, refusal and shots."""
 
 import os
+import re
 import subprocess
 import sys
 import threading
 import tracemalloc
 import weakref
+from types import SimpleNamespace
 
 import joblib
 import networkx as nx
@@ -20,7 +22,8 @@ from qgraph_qiskit import simulation
 from qgraph_qiskit._util import memory
 from qgraph_qiskit._util import threads as workers
 from qgraph_qiskit.encoding import ISING, dicke
-from qgraph_qiskit.simulation import choice, statevector
+from qgraph_qiskit.simulation import statevector
+from qgraph_qiskit.simulation.engine import Cost, Evaluation
 from qgraph_qiskit.simulation.zeros import symmetries
 
 ORBITS = [ISING, "Z[i] Z -> i"]
@@ -50,7 +53,7 @@ def flat(values):
 
 @pytest.mark.parametrize("patience", [0, np.inf])
 def test_a_batch_equals_its_graphs_in_order(patience, monkeypatch):
-    monkeypatch.setattr(simulation.batches, "_WORTH_A_THREAD", patience)
+    monkeypatch.setattr(simulation.batch, "_WORTH_A_THREAD", patience)
     encoding, graphs = qg.extended_qaoa(2), mixed_batch()
     alone = [simulation.expectations(encoding, [g], None, ORBITS)[0] for g in graphs]
     assert_array_equal(flat(simulation.expectations(encoding, graphs, None, ORBITS)), flat(alone))
@@ -79,7 +82,7 @@ def test_equal_graphs_are_computed_once_and_share_no_array(runs):
 
 
 def test_a_stream_is_held_a_batch_at_a_time(monkeypatch):
-    monkeypatch.setattr(simulation.batches, "_STREAMED", 4)
+    monkeypatch.setattr(simulation.batch, "_STREAMED", 4)
     model, alive, counts = qg.Model(qg.qaoa(1), [ISING]), weakref.WeakValueDictionary(), []
     matrices = [[[0, weight], [weight, 0]] for weight in np.linspace(0.1, 1, 29)]
 
@@ -98,9 +101,10 @@ def test_a_stream_is_held_a_batch_at_a_time(monkeypatch):
         model(iter([*matrices[:9], [[0, 1]]]))
 
 
-def test_workers_of_joblib_give_the_same_values():
+@pytest.mark.parametrize("backend", ["threading", "multiprocessing"])
+def test_workers_of_joblib_give_the_same_values(backend):
     expected = simulation.expectations(qg.qaoa(2), mixed_batch(), None, ORBITS)
-    with joblib.parallel_config(backend="threading", n_jobs=2):
+    with joblib.parallel_config(backend=backend, n_jobs=2):
         found = simulation.expectations(qg.qaoa(2), mixed_batch(), None, ORBITS)
     assert_array_equal(flat(found), flat(expected))
 
@@ -140,7 +144,7 @@ def test_only_true_zeros_are_declared(seed):
     graph, params = oracles.random_graph(4, seed), rng.uniform(0.2, 0.4, 2)
     program = encoding.program(graph)
     for orbit in filter(symmetries(program).vanishes, qg.basis("G2", 4, 3)):
-        (means,) = statevector.string_values(program, params, [orbit.strings(graph)])
+        (means,) = statevector.engine.string_values(program, params, [orbit.strings(graph)])
         assert_allclose(means, 0, atol=1e-13, err_msg=f"{encoding} {orbit}")
 
 
@@ -208,12 +212,54 @@ HOPPING = qg.Encoding(["Y", {"x[i,j] X[i] X[j]": 1, "x[i,j] Y[i] Y[j]": 1}])
 def test_the_cost_of_cones_counts_equal_ones_once_and_series_in_full(
     encoding, graph, orbit, engine
 ):
-    assert choice.choose(encoding.program(graph), (qg.Orbit(orbit),), None, 1) == engine
+    assert qg.exact_cost(encoding, graph, [orbit]).engine == engine
 
 
 def test_a_sum_of_one_qubit_terms_needs_no_spare_states():
-    program = qg.Encoding([ISING, {"X": 1, "Z": 0.5}]).program(nx.path_graph(28))
-    assert statevector.cost(program, ())[1] == 16 << 28
+    encoding = qg.Encoding([ISING, {"X": 1, "Z": 0.5}])
+    assert qg.exact_cost(encoding, nx.path_graph(26), engine="statevector").bytes == 16 << 26
+
+
+def test_time_and_memory_can_be_capped(runs):
+    encoding, graph = qg.qaoa(4), nx.complete_graph(20)
+    seconds, size, engine = qg.exact_cost(encoding, graph)
+    assert (size, engine) == (16 << 19, "statevector")
+    with pytest.raises(MemoryError, match="more than max_seconds"):
+        qg.exact(encoding, graph, max_seconds=seconds / 2)
+    with pytest.raises(MemoryError, match="at most 19 nodes"):
+        qg.exact(encoding, graph, max_memory=size - 1)
+    with pytest.raises(MemoryError, match="Graph 1"):
+        simulation.expectations(encoding, [nx.path_graph(3), graph], None, ORBITS, max_memory=1e6)
+    assert not runs
+    assert qg.exact(encoding, graph, max_seconds=2 * seconds, max_memory=size).engine == engine
+
+
+def test_a_long_job_says_so_before_it_starts(monkeypatch, capsys):
+    qg.exact(qg.qaoa(2), nx.complete_graph(16))
+    assert not capsys.readouterr().err
+    monkeypatch.setattr("qgraph_qiskit._util.progress._LONG", 0)
+    qg.exact(qg.qaoa(2), qg.Graph(nx.complete_graph(16), name="dense"))
+    assert re.fullmatch(r"Estimated 0 s for .*'dense'.* statevector.\n", capsys.readouterr().err)
+
+
+def test_an_engine_is_one_module_and_one_line(monkeypatch):
+    def prepare(task):
+        def evaluate(params):
+            return Evaluation([np.array(0.25)], lambda _: params, [np.array(task.tolerance)])
+
+        return SimpleNamespace(evaluate=evaluate)
+
+    def cost(task, rival):
+        return Cost(1e-9, 8) if task.tolerance else None
+
+    engine = SimpleNamespace(SCOPE="tests", cost=cost, prepare=prepare)
+    monkeypatch.setitem(sys.modules, "qgraph_qiskit.simulation.guessing", engine)
+    monkeypatch.setitem(simulation.ENGINES, "guess", "guessing")
+    arguments = qg.qaoa(3), [nx.complete_graph(45)], None, [ISING, "Z"]
+    (found,) = simulation.iter_estimates(*arguments, tolerance=0.5, normalize=False, engine="guess")
+    assert_array_equal(found, [[0.25 * 45 * 44, 0], [0.5 * 45 * 44, 0]])
+    with pytest.raises(MemoryError):
+        simulation.expectations(*arguments)
 
 
 def test_a_graph_too_large_is_named_before_any_work(runs):
@@ -243,9 +289,9 @@ def test_graphs_take_turns_if_one_on_every_thread_would_not_fit(monkeypatch):
     )
     monkeypatch.setenv("NUMBA_NUM_THREADS", "64")
     monkeypatch.setattr(memory, "headrooms", lambda _: [2**27])
-    monkeypatch.setattr(simulation.batches, "_WORTH_A_THREAD", 0)
+    monkeypatch.setattr(simulation.batch, "_WORTH_A_THREAD", 0)
     monkeypatch.setattr(
-        simulation.batches, "spread", lambda f, items: shared.extend(items) or list(map(f, items))
+        simulation.batch, "spread", lambda f, items: shared.extend(items) or list(map(f, items))
     )
     simulation.expectations(qg.qaoa(2), graphs, None, ORBITS)
     assert shared == [2]
@@ -318,6 +364,13 @@ def test_shots_follow_the_state(encoding, num_nodes):
     pools = np.random.default_rng(0).permutation(2**num_nodes) % 256
     counts = np.bincount(pools[bits[: shots // 2] @ 2 ** np.arange(num_nodes)])
     assert chisquare(counts, np.bincount(pools, probabilities) * counts.sum()).pvalue > 1e-4
+
+
+def test_kernels_compile_where_no_cache_can_be_written():
+    code = "import qgraph_qiskit as qg; print(qg.estimate({'01': 3}, [[0, 1], [1, 0]]).m1[2])"
+    # This one place for Numba's cache applies only to code in a zip file.
+    environment = {**os.environ, "NUMBA_CACHE_LOCATOR_CLASSES": "ZipCacheLocator"}
+    assert float(subprocess.check_output([sys.executable, "-c", code], env=environment)) == -1
 
 
 def test_a_second_process_compiles_nothing():

@@ -6,8 +6,11 @@ from numpy.testing import assert_allclose
 
 import qgraph_qiskit as qg
 from qgraph_qiskit.encoding import ISING, dicke
-from qgraph_qiskit.simulation import depth_one, light_cone, statevector
+from qgraph_qiskit.simulation.depth_one import engine as depth_one
+from qgraph_qiskit.simulation.engine import Task
+from qgraph_qiskit.simulation.light_cone import engine as light_cone
 from qgraph_qiskit.simulation.light_cone.plan import plan_of
+from qgraph_qiskit.simulation.statevector import engine as statevector
 
 TEXTS = ["I", "Z", "X", "Z^2", "X Y", ISING, "x[i,j] X[i] Z[j]", "Y[i] Z -> i", "Z[i] Z[j] -> i,j"]
 ORBITS = [qg.Orbit(text) for text in [*TEXTS, "charge[i] Z[i] Z^2", "x[i,j] Z[j] -> i", "Z^12"]]
@@ -117,12 +120,16 @@ def test_last_diagonal_layers_do_not_widen_a_cone():
     assert [c.program.num_qubits for c in plan_of(program, [qg.Orbit(ISING)]).cones] == [4]
 
 
+def cost(program, orbits, need="gradients"):
+    return light_cone.cost(Task(program, tuple(orbits), need), np.inf)
+
+
 def test_cost_follows_the_largest_cone():
     orbits = [qg.Orbit(ISING)]
     cubic = nx.random_regular_graph(3, 156, seed=0)
-    assert light_cone.cost(qg.qaoa(2).program(cubic), orbits)[1] < 2**24
-    assert light_cone.cost(qg.qaoa(3).program(cubic), orbits)[1] >= 16 * 2**30
-    assert 8 * 2**30 <= light_cone.cost(qg.qaoa(3).program(cubic), orbits, 1)[1] < 9 * 2**30
-    assert light_cone.cost(qg.qaoa(6).program(cubic), orbits) is None
-    assert light_cone.cost(qg.qaoa(2).program(cubic), [qg.Orbit("Z^8")]) is None
-    assert light_cone.cost(qg.Encoding([ISING], dicke(2)).program(cubic), orbits) is None
+    assert cost(qg.qaoa(2).program(cubic), orbits)[1] < 2**24
+    assert cost(qg.qaoa(3).program(cubic), orbits)[1] >= 16 * 2**30
+    assert 8 * 2**30 <= cost(qg.qaoa(3).program(cubic), orbits, "values")[1] < 9 * 2**30
+    assert cost(qg.qaoa(6).program(cubic), orbits) is None
+    assert cost(qg.qaoa(2).program(cubic), [qg.Orbit("Z^8")]) is None
+    assert cost(qg.Encoding([ISING], dicke(2)).program(cubic), orbits) is None

@@ -29,13 +29,13 @@ class ExactEngine:
         self._noise = None if device is None else DeviceNoise(device)
 
     def check(self, circuit: Prepared, shots: int) -> None:
-        from qgraph_qiskit.simulation.choice import STATEVECTOR, choose
+        from qgraph_qiskit.simulation import check_drawable
 
         if circuit.observables:
             raise ValueError("This backend only draws shots; use exact(), or an estimator.")
         if isinstance(circuit.task, GraphTask):
             try:
-                choose(circuit.task.encoding.program(circuit.task.graph), (), STATEVECTOR, 1)
+                check_drawable(circuit.task.encoding.program(circuit.task.graph), shots)
             except MemoryError as error:
                 raise ValueError(
                     f"Its shots are drawn from a state vector. {error} For a dry run at any size, "

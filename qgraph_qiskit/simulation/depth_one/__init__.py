@@ -1,5 +1,5 @@
 """Exact values at any size after one round of ZZ couplings and any one-qubit rotations."""
 
-from qgraph_qiskit.simulation.depth_one.engine import cost, values, vjp
+from qgraph_qiskit.simulation.depth_one.engine import SCOPE, cost, prepare
 
-__all__ = ["cost", "values", "vjp"]
+__all__ = ["SCOPE", "cost", "prepare"]

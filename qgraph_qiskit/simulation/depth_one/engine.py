@@ -11,14 +11,19 @@ from qgraph_qiskit.simulation.depth_one.arrays import MAX_WEIGHT
 from qgraph_qiskit.simulation.depth_one.axes import measured_axes, turn_gradients
 from qgraph_qiskit.simulation.depth_one.circuit import Shape, circuit_of, recognise
 from qgraph_qiskit.simulation.depth_one.readout import Request, readout_of, request
+from qgraph_qiskit.simulation.engine import Cost, Direct, Task
 from qgraph_qiskit.symmetry import Orbit
+
+SCOPE = "Z observables of low weight after one ZZ layer and any one-qubit rotations"
 
 _SETUP_SECONDS = 1.5e-4
 
 
-def cost(program: Program, orbits: Sequence[Orbit]) -> tuple[float, int] | None:
+def cost(task: Task, rival: float) -> Cost | None:
     """Estimate seconds and bytes, or return None where the closed form does not apply."""
-    n = program.num_qubits
+    program, orbits, n = task.program, task.orbits, task.program.num_qubits
+    if task.need not in ("values", "gradients"):
+        return None
     if any(not o.is_diagonal or (MAX_WEIGHT < o.weight < n) for o in orbits):
         return None
     if (shape := recognise(program)) is None:
@@ -28,10 +33,10 @@ def cost(program: Program, orbits: Sequence[Orbit]) -> tuple[float, int] | None:
         return None
     seconds, size = _walk_cost(program, shape, wanted)
     if wanted.weights == wanted.walked:
-        return seconds, size
+        return Cost(seconds, size)
     if (order := parity.order_of(circuit := circuit_of(program))) is None:
         return None
-    return seconds + parity.seconds(circuit, order), size + order.size
+    return Cost(seconds + parity.seconds(circuit, order), size + order.size)
 
 
 def _walk_cost(program: Program, shape: Shape, wanted: Request) -> tuple[float, int]:
@@ -46,6 +51,11 @@ def _walk_cost(program: Program, shape: Shape, wanted: Request) -> tuple[float, 
     scratch += 16 * (top + 1) * min(rows, n**wanted.order)
     memory = enumeration.num_shares() * scratch + 8 * near + rows * (80 + 32 * len(wanted.weights))
     return _SETUP_SECONDS + 2e-8 * rows + enumeration.walk_seconds(size, wanted), memory
+
+
+def prepare(task: Task) -> Direct:
+    """Return the task, whose set-up is kept in the shared cache."""
+    return Direct(task, values, vjp)
 
 
 def values(program: Program, params: np.ndarray, orbits: Sequence[Orbit]) -> list[np.ndarray]:

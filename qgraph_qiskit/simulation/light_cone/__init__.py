@@ -1,5 +1,5 @@
 """Exact values of low-weight orbits on large sparse graphs, one small state vector at a time."""
 
-from qgraph_qiskit.simulation.light_cone.engine import cost, values, vjp
+from qgraph_qiskit.simulation.light_cone.engine import SCOPE, cost, prepare
 
-__all__ = ["cost", "values", "vjp"]
+__all__ = ["SCOPE", "cost", "prepare"]

@@ -9,8 +9,8 @@ import numpy as np
 from qgraph_qiskit._util.cache import Memo
 from qgraph_qiskit._util.threads import spread, threads
 from qgraph_qiskit.encoding import Program, Rotation
-from qgraph_qiskit.simulation import statevector
 from qgraph_qiskit.simulation.counting import count_assignments
+from qgraph_qiskit.simulation.engine import Cost, Direct, Task
 from qgraph_qiskit.simulation.light_cone.cones import Cone
 from qgraph_qiskit.simulation.light_cone.plan import (
     Split,
@@ -20,8 +20,11 @@ from qgraph_qiskit.simulation.light_cone.plan import (
     split,
 )
 from qgraph_qiskit.simulation.light_cone.tracing import MAX_QUBITS
+from qgraph_qiskit.simulation.statevector import engine as statevector
 from qgraph_qiskit.symmetry import Orbit
 from qgraph_qiskit.symmetry.orbit import MAX_TERMS
+
+SCOPE = "terms of low weight on a sparse graph, from a product state"
 
 # Rough seconds: for any plan, to list one string, and to find which cone one string has.
 _SET_UP, _STRING, _MATCH = 5e-4, 5e-7, 4e-6
@@ -37,15 +40,15 @@ _VALUES: Memo[float] = Memo(lambda _: 500)
 _GRADIENTS: Memo[np.ndarray] = Memo(lambda gradient: 500 + 2 * gradient.nbytes)
 
 
-def cost(
-    program: Program, orbits: Sequence[Orbit], states: int = 2, *, rival: float = math.inf
-) -> tuple[float, int] | None:
+def cost(task: Task, rival: float) -> Cost | None:
     """Estimate seconds and bytes, or return None where light cones do not apply.
 
-    They need a product state, and orbits with few enough strings to list. `states` is 1 for values
-    and 2 for gradients. The estimate is refined only if it might then beat the `rival` seconds.
+    They need a product state, and orbits with few enough strings to list. The estimate is refined
+    only if it might then beat the `rival` seconds.
     """
-    n = program.num_qubits
+    program, orbits, n = task.program, task.orbits, task.program.num_qubits
+    if task.need not in ("values", "gradients") or rival <= 3e-3:
+        return None
     if program.initial_state.name == "dicke" or any(
         isinstance(item, Rotation) and not isinstance(item.axis, str) for item in program.operations
     ):
@@ -57,7 +60,7 @@ def cost(
     listed = sum(count * (40 + 60 * orbit.weight) for orbit, count in counts.items())
     if 2 * listing > rival:
         # The strings are listed once here and once more for the plan.
-        return 2 * listing, listed
+        return Cost(2 * listing, listed)
     matching = _MATCH * sum(counts.values())
     affordable = matching < min(rival / 3, _PATIENCE)
     splits, tally = _count_cones(program, counts, list_all=affordable)
@@ -71,10 +74,10 @@ def cost(
         tally = np.bincount(distinct_sizes(program, splits), minlength=len(sizes))
         listing += matching
     largest = int(np.flatnonzero(tally).max(initial=0))
-    folded = statevector.can_fold(program) and all(orbit.is_diagonal for orbit in orbits)
+    folded, states = statevector.folds(task), 1 + (task.need == "gradients")
     # Small cones run on every thread at once.
     amplitudes = max(1 << largest >> folded, threads() << min(largest, _SIDE_BY_SIDE))
-    return listing + float(tally @ each), 16 * (states + spare) * amplitudes + listed
+    return Cost(listing + float(tally @ each), 16 * (states + spare) * amplitudes + listed)
 
 
 def _count_cones(
@@ -92,6 +95,11 @@ def _count_cones(
             sizes = np.minimum(splits[-1].sizes, MAX_QUBITS)
             tally += np.bincount(sizes[sizes > 0], minlength=MAX_QUBITS + 1)
     return splits, tally
+
+
+def prepare(task: Task) -> Direct:
+    """Return the task, whose plan is kept in the shared cache."""
+    return Direct(task, values, vjp)
 
 
 def values(program: Program, params: np.ndarray, orbits: Sequence[Orbit]) -> list[np.ndarray]:

@@ -1,13 +1,14 @@
 """The state-vector engine, as the dispatcher and the light cones use it."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from qgraph_qiskit.encoding import Program
 from qgraph_qiskit.measurement import Moments
+from qgraph_qiskit.simulation.engine import Cost, Evaluation, Task
 from qgraph_qiskit.simulation.statevector.circuit import Circuit, can_fold
 from qgraph_qiskit.simulation.statevector.diagonal import correlations, moments
 from qgraph_qiskit.simulation.statevector.exponential import needs_series
@@ -22,26 +23,39 @@ from qgraph_qiskit.simulation.statevector.readout import (
 from qgraph_qiskit.simulation.statevector.reductions import add_diagonal
 from qgraph_qiskit.simulation.statevector.sampling import sample_bits
 from qgraph_qiskit.simulation.statevector.simd import LANES
+from qgraph_qiskit.simulation.statevector.tangents import forward_jacobian, has_tangents
 from qgraph_qiskit.simulation.zeros import parts_of
-from qgraph_qiskit.symmetry import Orbit, Strings
+from qgraph_qiskit.symmetry import Strings
 
-Pullback = Callable[[Sequence[np.ndarray]], np.ndarray]
+SCOPE = "any model on up to about 30 nodes"
 
 # Rough seconds for one amplitude: of one layer, of one Pauli string, and of a readout.
 _LAYER, _STRING, _READOUT = 1e-9, 2e-10, 1e-9
 # Rough seconds of Python: for one operation, and for one series.
 _SET_UP, _SERIES = 2e-5, 5e-4
+_SHOT = 5e-8
 
 
-def cost(program: Program, orbits: tuple[Orbit, ...], states: int = 1) -> tuple[float, int]:
-    """Return rough seconds, and the bytes of `states` state vectors with any spare ones."""
-    graph, (set_up, work, spare) = program.graph, effort(program)
-    for letter, _, chosen in by_letter(orbits) if program.num_qubits < 64 else ():
+def cost(task: Task, rival: float) -> Cost | None:
+    """Return rough seconds, and the bytes of the state vectors that the task holds."""
+    program, need = task.program, task.need
+    graph, n, (set_up, work, spare) = program.graph, program.num_qubits, effort(program)
+    for letter, _, chosen in by_letter(task.orbits) if n < 64 else ():
         work += 2 * _LAYER * (letter in ("X", "Y"))
         for orbit in () if letter else chosen:
-            work += _STRING * orbit.placements(graph.num_nodes) * len(orbit.assignments(graph)[1])
-    stored = program.num_qubits - _folds(program, orbits)
-    return set_up + math.ldexp(work, min(stored, 900)), 16 * (states + spare) << stored
+            work += _STRING * orbit.placements(n) * len(orbit.assignments(graph)[1])
+    if need == "jacobian":
+        # With few outputs, a backward pass for each is quicker than two runs for each parameter.
+        if sum(n**o.order for o in task.orbits) <= 2 * program.num_params:
+            return None
+        if not has_tangents(program):
+            return None
+        work *= 2 * program.num_params
+    # The amplitudes are the state and its rearranged copy.
+    states = 2 if need in ("gradients", "jacobian", "amplitudes") else 1
+    stored = n - folds(task)
+    seconds = set_up + math.ldexp(work, min(stored, 900)) + _SHOT * task.shots
+    return Cost(seconds, 16 * (states + spare) << stored)
 
 
 def effort(program: Program, share: Any = 1.0) -> tuple[float, Any, int]:
@@ -64,16 +78,14 @@ def effort(program: Program, share: Any = 1.0) -> tuple[float, Any, int]:
 
 
 class Simulation:
-    """A program and its orbits, lowered once for any parameters.
+    """A task lowered once, for any parameters."""
 
-    Orbits that vanish by symmetry must be left out, as a folded state cannot tell them.
-    """
+    def __init__(self, task: Task) -> None:
+        self.task, self.circuit = task, Circuit(task.program, folds(task))
+        if task.orbits:
+            self.readout = Readout(self.circuit.register, task.program.graph, task.orbits)
 
-    def __init__(self, program: Program, orbits: tuple[Orbit, ...]) -> None:
-        self.circuit = Circuit(program, _folds(program, orbits))
-        self.readout = Readout(self.circuit.register, program.graph, orbits)
-
-    def evaluate(self, params: np.ndarray) -> tuple[list[np.ndarray], Pullback]:
+    def evaluate(self, params: np.ndarray) -> Evaluation:
         """Return the normalised values, and the map from their cotangents to a gradient."""
         unused = [self.circuit.run(params)]
 
@@ -84,35 +96,35 @@ class Simulation:
             self.readout.add_adjoint((state, adjoint), cotangents)
             return self.circuit.gradient(params, state, adjoint)
 
-        return self.readout.values(unused[0]), pullback
+        return Evaluation(self.readout.values(unused[0]), pullback)
+
+    def jacobian(self, params: np.ndarray) -> list[np.ndarray]:
+        """Return the derivatives of the normalised values."""
+        return forward_jacobian(self.task, params, self.readout)
+
+    def moments(self, params: np.ndarray) -> Moments:
+        """Return the moments by Hamming weight that all of M1-M3 follow from."""
+        return moments(self.circuit.register, self.circuit.run(params), self.task.program.graph)
+
+    def sample(self, params: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Return independent Z-basis outcomes of shape (shots, n)."""
+        return sample_bits(self.circuit.register, self.circuit.run(params), self.task.shots, rng)
+
+    def amplitudes(self, params: np.ndarray) -> np.ndarray:
+        """Return the complex state, with the global phase that the kernels leave out."""
+        program, planes = self.task.program, self.circuit.run(params).reshape(-1, 2, LANES)
+        state = np.ascontiguousarray(planes.transpose(0, 2, 1)).view(complex).ravel()
+        phase = sum(
+            angle.value(params) * strings.coefficients.sum()
+            for operation in program.operations
+            for angle, strings in parts_of(operation)
+            if not strings.letters
+        )
+        state *= np.exp(-1j * phase)
+        return state[: 2**program.num_qubits]
 
 
-def weight_moments(program: Program, params: np.ndarray) -> Moments:
-    """Return the moments by Hamming weight that all of M1-M3 follow from."""
-    circuit = Circuit(program, can_fold(program))
-    return moments(circuit.register, circuit.run(params), program.graph)
-
-
-def sample(
-    program: Program, params: np.ndarray, shots: int, rng: np.random.Generator
-) -> np.ndarray:
-    """Return independent Z-basis outcomes of shape (shots, n)."""
-    circuit = Circuit(program, can_fold(program))
-    return sample_bits(circuit.register, circuit.run(params), shots, rng)
-
-
-def amplitudes(program: Program, params: np.ndarray) -> np.ndarray:
-    """Return the complex state, with the global phase that the kernels leave out."""
-    planes = Circuit(program, False).run(params).reshape(-1, 2, LANES)
-    state = np.ascontiguousarray(planes.transpose(0, 2, 1)).view(complex).ravel()
-    phase = sum(
-        angle.value(params) * strings.coefficients.sum()
-        for operation in program.operations
-        for angle, strings in parts_of(operation)
-        if not strings.letters
-    )
-    state *= np.exp(-1j * phase)
-    return state[: 2**program.num_qubits]
+prepare = Simulation
 
 
 def string_values(
@@ -142,8 +154,13 @@ def string_vjp(program: Program, params: np.ndarray, strings: Sequence[Strings])
     return circuit.gradient(params, *states)
 
 
-def _folds(program: Program, orbits: tuple[Orbit, ...]) -> bool:
-    return can_fold(program) and all(orbit.is_diagonal for orbit in orbits)
+def folds(task: Task) -> bool:
+    """Return whether half of the state will do, the rest being its mirror image."""
+    return (
+        task.need not in ("jacobian", "amplitudes")
+        and can_fold(task.program)
+        and all(orbit.is_diagonal for orbit in task.orbits)
+    )
 
 
 def _kept(masks: np.ndarray, folded: bool) -> np.ndarray:

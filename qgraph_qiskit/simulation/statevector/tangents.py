@@ -7,6 +7,7 @@ has no truncation error, and any readout can be differentiated by running it twi
 import numpy as np
 
 from qgraph_qiskit.encoding import Program, Rotation
+from qgraph_qiskit.simulation.engine import Task
 from qgraph_qiskit.simulation.statevector.layers import NOTHING, Layers
 from qgraph_qiskit.simulation.statevector.paulis import add_products, to_masks
 from qgraph_qiskit.simulation.statevector.readout import Readout
@@ -16,7 +17,7 @@ from qgraph_qiskit.simulation.statevector.register import (
     initial_table,
     register_for,
 )
-from qgraph_qiskit.symmetry import Orbit, Strings
+from qgraph_qiskit.symmetry import Strings
 
 
 def has_tangents(program: Program) -> bool:
@@ -27,13 +28,10 @@ def has_tangents(program: Program) -> bool:
     )
 
 
-def forward_jacobian(
-    program: Program, params: np.ndarray, orbits: tuple[Orbit, ...]
-) -> list[np.ndarray]:
+def forward_jacobian(task: Task, params: np.ndarray, readout: Readout) -> list[np.ndarray]:
     """Return the derivatives of normalised values, at the cost of about two runs a parameter."""
-    n = program.num_qubits
+    program, orbits, n = task.program, task.orbits, task.program.num_qubits
     register = register_for(n, False)
-    readout = Readout(register, program.graph, orbits)
     result = [np.zeros((*(n,) * orbit.order, len(params))) for orbit in orbits]
     rates = np.zeros((len(program.operations), len(params)))
     rotations = [item for item in program.operations if isinstance(item, Rotation)]

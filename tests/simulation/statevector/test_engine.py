@@ -14,7 +14,8 @@ import qgraph_qiskit as qg
 from qgraph_qiskit import simulation
 from qgraph_qiskit._util.cache import clear_caches
 from qgraph_qiskit.encoding import ISING, dicke, graph_state, product_formula
-from qgraph_qiskit.simulation.statevector import register, string_values, string_vjp, sweeps
+from qgraph_qiskit.simulation.statevector import register, sweeps
+from qgraph_qiskit.simulation.statevector.engine import string_values, string_vjp
 
 HOPPING = {"x[i,j] X[i] X[j]": 1, "x[i,j] Y[i] Y[j]": 1}
 ENCODINGS = {

@@ -1,0 +1,118 @@
+"""What an engine is, and which there are.
+
+An engine is a package with the members of `Engine`, and one line in `ENGINES`.
+"""
+
+import functools
+import importlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple, Protocol
+
+import numpy as np
+
+from qgraph_qiskit.encoding import Program
+from qgraph_qiskit.symmetry import Orbit
+
+STATEVECTOR = "statevector"
+
+# Each engine's module. They are asked in this order, so those that answer quickest come first.
+ENGINES = {
+    STATEVECTOR: "statevector",
+    "depth_one": "depth_one",
+    "light_cone": "light_cone",
+}
+
+Need = Literal["values", "gradients", "jacobian", "moments", "shots", "amplitudes"]
+Pullback = Callable[[Sequence[Any]], np.ndarray]
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Task:
+    """What is asked of an engine, for any parameters.
+
+    Attributes:
+        program: The encoding on its graph.
+        orbits: What to measure; none that vanishes by symmetry.
+        need: Which method of the prepared task will be called; see `Engine.prepare`.
+        shots: How many to draw.
+        tolerance: The error allowed in a normalised value. None asks for exact ones.
+    """
+
+    program: Program
+    orbits: tuple[Orbit, ...] = ()
+    need: Need = "values"
+    shots: int = 0
+    tolerance: float | None = None
+
+
+class Cost(NamedTuple):
+    """What a task is estimated to take. `exact_cost` returns one.
+
+    Attributes:
+        seconds: Rough time on one core.
+        bytes: Peak memory.
+        engine: Which engine, once it is chosen.
+    """
+
+    seconds: float
+    bytes: int
+    engine: str = ""
+
+
+class Evaluation(NamedTuple):
+    """The orbits of a task at some parameters.
+
+    Attributes:
+        values: Each orbit's normalised value, of shape (n,) * order.
+        pullback: Maps a cotangent for each value to the gradient by the parameters.
+        errors: The method's own error in each value; None if they are exact.
+    """
+
+    values: list[np.ndarray]
+    pullback: Pullback
+    errors: list[np.ndarray] | None = None
+
+
+class Direct(NamedTuple):
+    """A prepared task, for an engine that has a function for values and one for gradients."""
+
+    task: Task
+    values: Callable[[Program, np.ndarray, Sequence[Orbit]], list[np.ndarray]]
+    vjp: Callable[[Program, np.ndarray, Sequence[Orbit], Sequence[np.ndarray]], np.ndarray]
+
+    def evaluate(self, params: np.ndarray) -> Evaluation:
+        """Return the values, and the gradient as a function of their cotangents."""
+        arguments = self.task.program, params, self.task.orbits
+        return Evaluation(self.values(*arguments), functools.partial(self.vjp, *arguments))
+
+
+class Engine(Protocol):
+    """A way to compute. `SCOPE` completes the sentence "This engine is for ..."."""
+
+    SCOPE: str
+
+    def cost(self, task: Task, rival: float) -> Cost | None:
+        """Return the cost without allocating it; None if the engine cannot do the task.
+
+        It may also be None where the engine cannot beat `rival` seconds.
+        """
+
+    def prepare(self, task: Task) -> Any:
+        """Set up a task that `cost` accepted. The result has the method for its need.
+
+        | Need | Method |
+        |---|---|
+        | values, gradients | `evaluate(params)`: an `Evaluation` |
+        | jacobian | `jacobian(params)`: each orbit's derivatives, parameters last |
+        | moments | `moments(params)`: the `Moments` that all of M1-M3 follow from |
+        | shots | `sample(params, rng)`: 0/1 of shape (shots, n) |
+        | amplitudes | `amplitudes(params)`: the state in Qiskit's order |
+        """
+
+
+@functools.cache
+def engine_named(name: str) -> Engine:
+    """Return an engine, loading it and its compiler on first use."""
+    module: Any = importlib.import_module(f"{__package__}.{ENGINES[name]}")
+    return module
