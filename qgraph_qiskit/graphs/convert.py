@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from qgraph_qiskit.graphs.chemistry import bonds_and_features, standardized
 from qgraph_qiskit.graphs.features import RESERVED_NAMES, Feature, as_name, merge_rows, real_array
 
 MAX_NODES = 1_000_000
@@ -65,7 +66,8 @@ def is_one_graph(data: Any) -> bool:
         )
     if _is_a(data, "torch_geometric.data", "Data"):
         return not _is_a(data, "torch_geometric.data", "Batch")
-    return getattr(data, "ndim", None) == 2 or has_attributes(data)
+    molecule = _is_a(data, "rdkit.Chem.rdchem", "Mol")
+    return getattr(data, "ndim", None) == 2 or has_attributes(data) or molecule
 
 
 def has_attributes(data: Any) -> bool:
@@ -105,6 +107,11 @@ def convert(data: Any, weight: str | None) -> Parts:
         return Parts(*_from_records(nodes, arcs, weight))
     if _is_a(data, "torch_geometric.data", "Data"):
         return _from_geometric(data)
+    if _is_a(data, "rdkit.Chem.rdchem", "Mol"):
+        molecule, atoms = standardized(data)
+        check_num_nodes(len(atoms))
+        name = data.GetProp("_Name") if data.HasProp("_Name") else None
+        return Parts(atoms, *bonds_and_features(molecule), name or None)
     return _from_matrix(data)
 
 

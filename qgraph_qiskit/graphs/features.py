@@ -88,11 +88,14 @@ class Feature:
         indices: Node positions, shape (entries, order), sorted by row.
         values: The non-zero entries; for a categorical feature, positions in `categories`.
         categories: The category names, or None for a numeric feature.
+        span: For categories that a data set numbers, all its numbers, of which one graph may show
+            only a few. They give its one-hot columns, and are no part of a graph's identity.
     """
 
     indices: np.ndarray
     values: np.ndarray
     categories: tuple[str, ...] | None = None
+    span: range | None = None
 
     def __post_init__(self) -> None:
         self.indices.flags.writeable = self.values.flags.writeable = False
@@ -186,7 +189,7 @@ class Feature:
         kept = (rows >= 0).all(axis=1)
         rows, values = rows[kept], self.values[kept]
         order = np.lexsort((values, *rows.T[::-1]))
-        return Feature(rows[order], values[order], self.categories)
+        return Feature(rows[order], values[order], self.categories, self.span)
 
     def dense(self, num_nodes: int) -> np.ndarray:
         """Return the tensor as an array of shape (num_nodes,) * order."""

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -109,7 +110,9 @@ def _whole(values: np.ndarray) -> list[Any]:
 
 def _feature(name: str, rows: np.ndarray, values: np.ndarray) -> Feature:
     if "label" in name:
-        return Feature.categorical(rows, _whole(values))
+        whole = len(values) and not (values % 1).any()
+        span = range(int(values.min()), int(values.max()) + 1) if whole else None
+        return replace(Feature.categorical(rows, _whole(values)), span=span)
     return Feature.from_entries(rows, values)
 
 
@@ -123,7 +126,7 @@ def _cut(feature: Feature, starts: np.ndarray) -> Iterator[Feature]:
         else:
             used = np.flatnonzero(np.bincount(values))
             names = tuple(feature.categories[code] for code in used.tolist())
-            yield Feature(indices, used.searchsorted(values), names)
+            yield Feature(indices, used.searchsorted(values), names, feature.span)
 
 
 def _graph_labels(load: _Loader, count: int) -> list[Any]:
