@@ -1,4 +1,5 @@
 import math
+import tracemalloc
 
 import networkx as nx
 import numpy as np
@@ -171,6 +172,25 @@ def test_threads_change_nothing(monkeypatch):
 )
 def test_other_programs_are_declined(enc, text):
     assert cost(enc.program(nx.path_graph(4)), [qg.Orbit(text)]) is None
+
+
+@pytest.mark.parametrize("most", [1, 60])
+def test_crowded_neighbourhoods_need_no_list(most, monkeypatch):
+    monkeypatch.setattr("qgraph_qiskit.simulation.depth_one.circuit.most_near", lambda _: most)
+    graph = qg.Graph(nx.barabasi_albert_graph(11, 1, seed=3))
+    check_values(qg.qaoa(1), graph, np.array([0.3, 0.4]), families(11, 4))
+    check_gradient(qg.qaoa(1), graph, np.array([0.3, 0.4]), families(11, 4))
+
+
+def test_a_star_takes_memory_by_its_edges():
+    qg.exact(qg.qaoa(1), nx.star_graph(40), max_weight=2, engine="depth_one")
+    graph, leaves = qg.Graph(nx.star_graph(5000)), 5000
+    tracemalloc.start()
+    value = qg.exact(qg.qaoa(1), graph, [0.004, 0.4], max_weight=2, engine="depth_one")[ISING]
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 4000 * leaves
+    assert value == pytest.approx(np.sin(1.6) * np.sin(0.016) * (1 + np.cos(0.016) ** 4999) / 2)
 
 
 def test_cost_grows_with_weight_and_size():

@@ -17,7 +17,7 @@ class Problem(NamedTuple):
     neighbours: np.ndarray
     cos: np.ndarray  # of 2J, for each arc
     sin: np.ndarray
-    near_starts: np.ndarray  # the nodes that share a neighbour; used only if `symmetric`
+    near_spans: np.ndarray  # (n, 2): where `near` has those that may share a neighbour
     near: np.ndarray
     flip: np.ndarray
     keep: np.ndarray

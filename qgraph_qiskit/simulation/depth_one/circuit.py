@@ -67,7 +67,8 @@ class Circuit:
     Attributes:
         angles: Those of the coupling blocks, then those of the one-body blocks.
         starts: With `neighbours`, the coupled nodes in compressed rows; each entry is an arc.
-        near_starts: With `near`, the nodes that share a neighbour, if the program is symmetric.
+        near_spans: For each node, the part of `near` that holds the later ones with which it may
+            share a neighbour. Empty unless the program is symmetric.
         arcs: For each coupling coefficient, its arc, its angle's position and its value.
         cells: The same for the entries of the flattened (layers, n, 3) rotation vectors.
     """
@@ -76,7 +77,7 @@ class Circuit:
     symmetric: bool
     starts: np.ndarray
     neighbours: np.ndarray
-    near_starts: np.ndarray
+    near_spans: np.ndarray
     near: np.ndarray
     max_degree: int
     num_layers: int
@@ -136,13 +137,14 @@ def _build(program: Program) -> Circuit:
         for c, share in enumerate(AXES[axis] if isinstance(axis, str) else axis[nodes].T):
             if not isinstance(share, float) or share:
                 cells.append((3 * nodes + (3 * n * layer + c), k, share * block.coefficients))
-    near_starts, near = _near(starts, neighbours) if shape.symmetric else (starts, neighbours)
+    most = most_near(len(neighbours)) if shape.symmetric else 0
+    near_spans, near = _near(starts, neighbours, most)
     return Circuit(
         angles=(*(angle for angle, _ in shape.couplings), *(turn[1] for turn in shape.turns)),
         symmetric=shape.symmetric,
         starts=starts,
         neighbours=neighbours,
-        near_starts=near_starts,
+        near_spans=near_spans,
         near=near,
         max_degree=int((starts[1:] - starts[:-1]).max()),
         num_layers=shape.turns[-1][0] + 1 if shape.turns else 0,
@@ -158,24 +160,51 @@ def _joined(
     return np.concatenate(where), np.repeat(which, list(map(len, where))), np.concatenate(values)
 
 
-@njit(cache=True, nogil=True)
-def _near(starts: np.ndarray, neighbours: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """List for each node the later ones that share a neighbour with it."""
+def most_near(num_arcs: int) -> int:
+    """Return how many pairs with a common neighbour may be listed. A hub has quadratically many."""
+    return max(2**22, 32 * num_arcs)
+
+
+def _near(starts: np.ndarray, neighbours: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
+    """List for each node the later ones that share a neighbour with it, in about `most` entries.
+
+    The nodes with the longest lists get all later nodes instead, from one run that they share.
+    """
     n = len(starts) - 1
-    near_starts, seen = np.zeros(n + 1, np.intp), np.zeros(n, np.intp)
-    near = np.zeros(0, np.intp)
-    for filling in range(2):
-        size = 0
-        for node in range(n):
-            mark = 1 + node + filling * n
-            for middle in neighbours[starts[node] : starts[node + 1]]:
-                for other in neighbours[starts[middle] : starts[middle + 1]]:
-                    if other > node and seen[other] != mark:
-                        seen[other] = mark
-                        if filling:
-                            near[size] = other
-                        size += 1
-            near_starts[node + 1] = size
-        if not filling:
-            near = np.zeros(size, np.intp)
-    return near_starts, near
+    spans = np.zeros((n, 2), np.intp)
+    if not most:
+        return spans, np.zeros(0, np.intp)
+    reach = np.concatenate([[0], np.diff(starts)[neighbours].cumsum()])
+    lengths = np.minimum(np.diff(reach[starts]), n)
+    if lengths.sum() > most:
+        ordered = np.sort(lengths)
+        lengths[lengths >= ordered[np.searchsorted(ordered.cumsum(), most, "right")]] = -1
+    near = np.arange(n + lengths[lengths > 0].sum())
+    return spans, near[
+        : _list_near(starts, neighbours, lengths, spans, near, np.full(n, -1))
+    ].copy()
+
+
+@njit(cache=True, nogil=True)
+def _list_near(
+    starts: np.ndarray,
+    neighbours: np.ndarray,
+    lengths: np.ndarray,
+    spans: np.ndarray,
+    near: np.ndarray,
+    seen: np.ndarray,
+) -> int:
+    size = n = len(spans)
+    for node in range(n):
+        if lengths[node] < 0:
+            spans[node, 0], spans[node, 1] = node + 1, n
+            continue
+        spans[node, 0] = size
+        for arc in range(starts[node], starts[node + 1]):
+            for onward in range(starts[neighbours[arc]], starts[neighbours[arc] + 1]):
+                other = neighbours[onward]
+                if other > node and seen[other] != node:
+                    seen[other], near[size] = node, other
+                    size += 1
+        spans[node, 1] = size
+    return size

@@ -9,7 +9,7 @@ from qgraph_qiskit.simulation.counting import count_assignments
 from qgraph_qiskit.simulation.depth_one import enumeration, parity
 from qgraph_qiskit.simulation.depth_one.arrays import MAX_WEIGHT
 from qgraph_qiskit.simulation.depth_one.axes import measured_axes, turn_gradients
-from qgraph_qiskit.simulation.depth_one.circuit import Shape, circuit_of, recognise
+from qgraph_qiskit.simulation.depth_one.circuit import Shape, circuit_of, most_near, recognise
 from qgraph_qiskit.simulation.depth_one.readout import Request, readout_of, request
 from qgraph_qiskit.simulation.engine import Cost, Direct, Task
 from qgraph_qiskit.symmetry import Orbit
@@ -49,7 +49,11 @@ def _walk_cost(program: Program, shape: Shape, wanted: Request) -> tuple[float, 
     rows += sum(len(g.subsets) * n**g.orbit.order for g in wanted.groups) // 4
     scratch = enumeration.walk_bytes(n, int(degrees.max()), top)
     scratch += 16 * (top + 1) * min(rows, n**wanted.order)
-    memory = enumeration.num_shares() * scratch + 8 * near + rows * (80 + 32 * len(wanted.weights))
+    memory = (
+        enumeration.num_shares() * scratch
+        + 16 * min(near, most_near(int(degrees.sum())))
+        + rows * (80 + 32 * len(wanted.weights))
+    )
     return _SETUP_SECONDS + 2e-8 * rows + enumeration.walk_seconds(size, wanted), memory
 
 

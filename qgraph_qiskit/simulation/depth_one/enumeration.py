@@ -76,7 +76,7 @@ def problem(circuit: Circuit, readout: Readout, couplings: np.ndarray, axes: np.
         circuit.neighbours,
         np.cos(couplings),
         np.sin(couplings),
-        circuit.near_starts,
+        circuit.near_spans,
         circuit.near,
         0.5 * axes[:, 0] + 0.5j * floored[:, 1],
         floored[:, 2].copy(),
@@ -93,7 +93,8 @@ def run(
 ) -> list[np.ndarray]:
     """Return the marginals or, given their cotangent, the derivatives by arcs and by sites."""
     n, backward = readout.num_nodes, cotangent is not None
-    size = Size(n, len(job.neighbours) / n, 2 * len(job.near) / n, job.symmetric)
+    near = 2 * float(job.near_spans[:, 1].sum() - job.near_spans[:, 0].sum()) / n
+    size = Size(n, len(job.neighbours) / n, near, job.symmetric)
     seconds, top = walk_seconds(size, readout.request), len(job.wanted) - 1
     shares = 1 if seconds < _THREADED_SECONDS else min(n, num_shares())
     steps = min(math.comb(n + top, max(top - 1, 1)), 2**60) * _PAUSE_SECONDS / max(seconds, 1e-3)

@@ -334,7 +334,7 @@ def _visit(job: Problem, work: Work, flips: int, backward: bool) -> None:
 def _toggle_shared(job: Problem, work: Work, depth: int) -> None:
     if job.symmetric and depth + 2 < len(job.wanted):
         site = work.stack[depth]
-        for k in range(job.near_starts[site], job.near_starts[site + 1]):
+        for k in range(job.near_spans[site, 0], job.near_spans[site, 1]):
             work.shared[np.uintp(job.near[k])] ^= 1 << depth
 
 
@@ -348,7 +348,7 @@ def _list_last(job: Problem, work: Work, depth: int) -> int:
     lonely, last, size = work.lonely[depth], work.stack[depth - 1], 0
     if lonely:
         site = work.stack[_bit_count((lonely & -lonely) - 1)]
-        for k in range(job.near_starts[site], job.near_starts[site + 1]):
+        for k in range(job.near_spans[site, 0], job.near_spans[site, 1]):
             work.ends[size] = node = job.near[k]
             size += node > last and work.shared[node] & lonely == lonely
     else:
