@@ -1,7 +1,7 @@
 """An encoding applied to one graph: what circuits, compilers and exact engines all read."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -105,3 +105,12 @@ class Program:
     initial_state: InitialState
     operations: tuple[Operation, ...]
     graph: Graph
+
+    def in_basis(self, letters: str) -> "Program":
+        """Return the program after which measuring Z measures letter i on qubit i."""
+        turns, chosen = [], np.array(list(letters))
+        for letter, axis, angle in (("X", "Y", -math.pi / 4), ("Y", "X", math.pi / 4)):
+            if len(qubits := np.flatnonzero(chosen == letter)):
+                strings = Strings.merged(axis, qubits[:, None], np.ones(len(qubits)))
+                turns.append(Rotation(axis, (strings,), Angle(angle)))
+        return replace(self, operations=(*self.operations, *turns))

@@ -1,8 +1,14 @@
 """Running circuits on any backend: previews, jobs, and a store that never loses or repeats one."""
 
-from qgraph_qiskit.execution.api import open_run, plan, sample, sample_circuits, submit
+from qgraph_qiskit.execution.api import (
+    estimate_orbits,
+    open_run,
+    plan,
+    sample,
+    sample_circuits,
+    submit,
+)
 from qgraph_qiskit.execution.backends.resolve import rehearsal
-from qgraph_qiskit.execution.estimator import estimate_orbits
 from qgraph_qiskit.execution.runs.preview import Plan
 from qgraph_qiskit.execution.runs.run import Run, Status
 

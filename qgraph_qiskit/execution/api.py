@@ -1,22 +1,24 @@
-"""The entry points: `sample`, `plan`, `submit`, `open_run` and `sample_circuits`."""
+"""The entry points that preview, start and reopen runs."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from qiskit import QuantumCircuit
 
 from qgraph_qiskit.encoding import Encoding
+from qgraph_qiskit.execution.options import Options, StoreLike
 from qgraph_qiskit.execution.runs.preview import Plan, preview
-from qgraph_qiskit.execution.runs.request import DEFAULT_STORE, StoreLike, make_request, reopen
+from qgraph_qiskit.execution.runs.request import make_run, reopen
 from qgraph_qiskit.execution.runs.run import Run
-from qgraph_qiskit.execution.runs.store import FolderStore
+from qgraph_qiskit.execution.runs.store import DEFAULT_STORE, FolderStore
 from qgraph_qiskit.execution.tasks import circuit_tasks, graph_tasks
-from qgraph_qiskit.measurement import Shots
+from qgraph_qiskit.measurement import Estimates, Shots
+from qgraph_qiskit.symmetry.orbit import Orbits
 
 
 def sample(
-    enc: Encoding,
+    encoding: Encoding | Sequence[Encoding],
     graphs: Any,
     params: Any = None,
     shots: int = 4096,
@@ -25,21 +27,15 @@ def sample(
     store: StoreLike = None,
     executions_per_job: int | None = None,
     mitigate_readout: bool | None = None,
-    *,
-    twirling: bool | str = False,
-    dynamical_decoupling: bool | str = False,
-    placements: int = 1,
-    mode: str = "job",
-    budget: float | None = None,
-    timeout: float | None = None,
-    progress: bool | None = None,
+    **options: Any,
 ) -> list[Shots]:
     """Measure the encoding of each graph in the Z basis.
 
     Every graph is checked and compiled before the first job is sent.
 
     Args:
-        enc: The encoding.
+        encoding: One for all graphs, or a list with one for each. With one graph, a list gives
+            that graph under each encoding.
         graphs: Graphs of any sizes, or one graph.
         params: One vector of angles, one row for each graph, or None for the defaults.
         shots: For each graph. Twirling rounds them up.
@@ -47,11 +43,15 @@ def sample(
             "ibm_boston" from the saved account), a `BackendV2`, a Runtime `Session` or `Batch`,
             a `BaseSamplerV2`, or `rehearsal(device)`.
         seed: Repeats a simulated run exactly. Each graph's shots are independent either way.
-        store: A folder that keeps jobs and shots, so that the same call again sends only what
-            is missing. True is `qgraph_runs`, the default for real devices; False is none.
+        store: A folder that keeps jobs and shots, so that the same call, or one for more
+            shots, sends only what is missing. True is `qgraph_runs`, the default for real
+            devices; False is none.
         executions_per_job: The most circuits times shots in a job, calibration included.
         mitigate_readout: Whether to calibrate the measured qubits in each job, for `estimate`
             to correct with. By default on for devices and their fakes.
+        **options: See below. A misspelt one is refused.
+
+    Keyword Args:
         twirling: True for gates and measurements, or "measure" for measurements alone.
         dynamical_decoupling: True, or a sequence: "XX", "XpXm" (as True) or "XY4".
         placements: Over how many different placements on the device to share the shots.
@@ -69,26 +69,13 @@ def sample(
         >>> [shots.bits.shape for shots in sample(qg.qaoa(1), graphs, [0.2, 0.4], 100, seed=1)]
         [(100, 3), (100, 5)]
     """
-    request = make_request(
-        graph_tasks(enc, graphs, params),
-        backend,
-        shots=shots,
-        seed=seed,
-        store=store,
-        executions_per_job=executions_per_job,
-        mitigate_readout=mitigate_readout,
-        twirling=twirling,
-        dynamical_decoupling=dynamical_decoupling,
-        placements=placements,
-        mode=mode,
-        budget=budget,
-        progress=progress,
-    )
-    return Run(request).begin().result(timeout)
+    options.update(executions_per_job=executions_per_job, mitigate_readout=mitigate_readout)
+    chosen = Options.of(shots=shots, backend=backend, seed=seed, store=store, **options)
+    return make_run(graph_tasks(encoding, graphs, params), chosen).result(chosen.timeout)
 
 
 def plan(
-    enc: Encoding,
+    encoding: Encoding | Sequence[Encoding],
     graphs: Any,
     params: Any = None,
     shots: int = 4096,
@@ -97,9 +84,13 @@ def plan(
     store: StoreLike = None,
     executions_per_job: int | None = None,
     mitigate_readout: bool | None = None,
+    *,
+    orbits: Orbits | None = None,
     **options: Any,
 ) -> Plan:
     """Return what `sample` would send and cost with the same arguments. Nothing is sent.
+
+    Given `orbits`, it previews `estimate_orbits` instead.
 
     Example:
         >>> import networkx as nx, qgraph_qiskit as qg
@@ -107,14 +98,14 @@ def plan(
         >>> preview.num_jobs, preview.executions
         (1, 5000)
     """
-    tasks = graph_tasks(enc, graphs, params)
-    options.pop("timeout", None)
     options.update(executions_per_job=executions_per_job, mitigate_readout=mitigate_readout)
-    return preview(make_request(tasks, backend, shots=shots, seed=seed, store=store, **options))
+    chosen = Options.of(shots=shots, backend=backend, seed=seed, store=store, **options)
+    tasks = graph_tasks(encoding, graphs, params)
+    return preview(make_run(tasks, chosen, orbits=orbits, record=False))
 
 
 def submit(
-    enc: Encoding,
+    encoding: Encoding | Sequence[Encoding],
     graphs: Any,
     params: Any = None,
     shots: int = 4096,
@@ -123,12 +114,14 @@ def submit(
     store: StoreLike = None,
     executions_per_job: int | None = None,
     mitigate_readout: bool | None = None,
+    *,
+    orbits: Orbits | None = None,
     **options: Any,
 ) -> Run:
     """Start what `sample` would do with the same arguments, and return without waiting.
 
     On an IBM device it returns once every job is queued, and the process may then exit. Other
-    backends run on a thread of this process.
+    backends run on a thread of this process. Given `orbits`, it starts `estimate_orbits` instead.
 
     Example:
         >>> import networkx as nx, qgraph_qiskit as qg
@@ -136,10 +129,11 @@ def submit(
         >>> run.result()[0].num_shots, run.status()
         (100, done: 100 of 100 shots; jobs: 1 done)
     """
-    tasks = graph_tasks(enc, graphs, params)
     options.update(executions_per_job=executions_per_job, mitigate_readout=mitigate_readout)
-    request = make_request(tasks, backend, shots=shots, seed=seed, store=store, **options)
-    return Run(request).begin(background=True)
+    chosen = Options.of(shots=shots, backend=backend, seed=seed, store=store, **options)
+    run = make_run(graph_tasks(encoding, graphs, params), chosen, orbits=orbits)
+    run.start()
+    return run
 
 
 def open_run(
@@ -157,7 +151,7 @@ def open_run(
         backend: Needed only to go on with a backend that cannot be found by its name.
         progress: As for `sample`.
     """
-    return Run(reopen(FolderStore(store), run, backend, progress))
+    return reopen(FolderStore(store), run, backend, progress)
 
 
 def sample_circuits(
@@ -166,8 +160,6 @@ def sample_circuits(
     backend: Any = "aer",
     seed: Any = None,
     store: StoreLike = None,
-    *,
-    timeout: float | None = None,
     **options: Any,
 ) -> list[Shots]:
     """Do as `sample` does for any bound, measured circuits; column i is classical bit i.
@@ -183,8 +175,31 @@ def sample_circuits(
     """
     if options.get("placements", 1) != 1:
         raise ValueError("placements applies to graphs, not to circuits.")
-    # The exact engine works from encodings; for plain circuits Aer gives the same distribution.
+    # The engines work from programs; for plain circuits Aer gives the same distribution.
     backend = "aer" if isinstance(backend, str) and backend == "native" else backend
-    tasks = circuit_tasks(circuits)
-    request = make_request(tasks, backend, shots=shots, seed=seed, store=store, **options)
-    return Run(request).begin().result(timeout)
+    chosen = Options.of(shots=shots, backend=backend, seed=seed, store=store, **options)
+    return make_run(circuit_tasks(circuits), chosen).result(chosen.timeout)
+
+
+def estimate_orbits(
+    encoding: Encoding | Sequence[Encoding],
+    graphs: Any,
+    params: Any,
+    orbits: Orbits,
+    *,
+    normalize: bool = True,
+    **options: Any,
+) -> list[Estimates]:
+    """Estimate orbits with any letters, one `Estimates` for each graph.
+
+    Each graph is sampled in as many bases as its orbits need, with `shots` shots in each. The
+    options are those of `sample`, and the backend may also be a `BaseEstimatorV2`.
+
+    Example:
+        >>> import networkx as nx, qgraph_qiskit as qg
+        >>> (values,) = estimate_orbits(qg.qaoa(1), nx.path_graph(3), [0, 0], ["X"], shots=1000)
+        >>> values["X"]
+        1.0
+    """
+    tasks, chosen = graph_tasks(encoding, graphs, params), Options.of(**options)
+    return make_run(tasks, chosen, orbits=orbits, normalize=normalize).result(chosen.timeout)

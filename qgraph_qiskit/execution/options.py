@@ -1,64 +1,98 @@
 """The options of a run, checked before anything else happens."""
 
+import difflib
 import math
-from dataclasses import dataclass
+import os
+from dataclasses import dataclass, field, fields
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
+from qgraph_qiskit._util.checks import whole_number
+from qgraph_qiskit.execution.mitigation import MITIGATIONS
+
+StoreLike = str | os.PathLike[str] | bool | None
+
+MAX_SHOTS = 10**9
 _CHOICES: dict[str, tuple[Any, ...]] = {
-    "mitigate_readout": (None, False, True),
     "twirling": (False, True, "measure"),
     "dynamical_decoupling": (False, True, "XX", "XpXm", "XY4"),
     "mode": ("job", "batch", "session"),
+    "progress": (None, False, True),
 }
+# These belong to one call or one process, and a store does not keep them.
+_UNSTORED = ("backend", "store", "timeout", "progress", "mitigate")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings:
-    """The plain-data arguments of `sample`, which describes each."""
+class Options:
+    """The arguments of `sample` after the angles, which describes each.
+
+    Attributes:
+        mitigate: By a mitigation's name, whether it was asked for or declined. Others are left
+            to their defaults.
+    """
 
     shots: int = 4096
+    backend: Any = "aer"
     seed: Any = None
+    store: StoreLike = None
     executions_per_job: int | None = None
-    mitigate_readout: bool | None = None
+    mitigate: dict[str, bool] = field(default_factory=dict)
     twirling: bool | str = False
     dynamical_decoupling: bool | str = False
     placements: int = 1
     mode: str = "job"
     budget: float | None = None
+    timeout: float | None = None
+    progress: bool | None = None
+
+    @classmethod
+    def of(cls, **given: Any) -> "Options":
+        """Read a user's keywords, in which each mitigation is `mitigate_<name>`."""
+        switches = {f"mitigate_{name}": name for name in MITIGATIONS}
+        known = [*(item.name for item in fields(cls) if item.name != "mitigate"), *switches]
+        for name in sorted(given.keys() - set(known)):
+            hint = [f"Did you mean {close!r}?" for close in difflib.get_close_matches(name, known)]
+            raise TypeError(f"Unknown option {name!r}. {hint[0] if hint else 'See help(sample).'}")
+        mitigate = {
+            name: chosen
+            for option, name in switches.items()
+            if (chosen := _choice(option, given.pop(option, None), (None, False, True))) is not None
+        }
+        return cls(mitigate=mitigate, **given)
 
     def __post_init__(self) -> None:
-        for name, choices in _CHOICES.items():
-            if (value := getattr(self, name)) not in choices:
-                raise ValueError(f"{name} must be one of {choices}, got {value!r}.")
-            object.__setattr__(self, name, choices[choices.index(value)])
-        for name in ("shots", "placements", "executions_per_job"):
-            if name != "executions_per_job" or self.executions_per_job is not None:
-                object.__setattr__(self, name, _count(name, getattr(self, name)))
-        if self.placements > self.shots:
+        checked = {name: _choice(name, getattr(self, name), c) for name, c in _CHOICES.items()}
+        checked["shots"] = shots = whole_number("shots", self.shots, 1)
+        if shots > MAX_SHOTS:
             raise ValueError(
-                f"placements must be at most shots ({self.shots}), got {self.placements}."
+                f"shots must be at most {MAX_SHOTS:,}, got {shots:,}: every shot is kept in "
+                "memory, and that many take a device days. For no shot noise, use qg.exact."
             )
-        if self.budget is not None:
-            if not isinstance(self.budget, Real) or not 0 <= self.budget < math.inf:
-                raise ValueError(f"budget must be a number of QPU seconds, got {self.budget!r}.")
-            object.__setattr__(self, "budget", float(self.budget))
-        object.__setattr__(self, "seed", _plain_seed(self.seed))
+        checked["placements"] = whole_number("placements", self.placements, 1, shots)
+        if (most := self.executions_per_job) is not None:
+            checked["executions_per_job"] = whole_number("executions_per_job", most, 1)
+        for name, limit in (("budget", math.inf), ("timeout", math.nan)):
+            if (value := getattr(self, name)) is not None:
+                if not isinstance(value, Real) or not float(value) >= 0 or value == limit:
+                    raise ValueError(f"{name} must be a number of seconds, got {value!r}.")
+                checked[name] = float(value)
+        checked["seed"] = _plain_seed(self.seed)
+        for name, value in checked.items():
+            object.__setattr__(self, name, value)
 
-    @property
-    def suppresses_errors(self) -> bool:
-        """Whether the Runtime client has to rewrite the circuits."""
-        return bool(self.twirling or self.dynamical_decoupling)
+    def to_dict(self) -> dict[str, Any]:
+        """Return the keywords for `of` that a store keeps."""
+        kept = {name: value for name, value in vars(self).items() if name not in _UNSTORED}
+        return kept | {f"mitigate_{name}": chosen for name, chosen in self.mitigate.items()}
 
 
-def _count(name: str, value: Any) -> int:
-    if isinstance(value, bool) or not isinstance(value, Real):
-        raise TypeError(f"{name} must be a positive integer, got {value!r}.")
-    if not 1 <= float(value) < math.inf or value % 1:
-        raise ValueError(f"{name} must be a positive integer, got {value!r}.")
-    return round(float(value))
+def _choice(name: str, value: Any, choices: tuple[Any, ...]) -> Any:
+    if value not in choices:
+        raise ValueError(f"{name} must be one of {choices}, got {value!r}.")
+    return choices[choices.index(value)]
 
 
 def _plain_seed(seed: Any) -> int | None:

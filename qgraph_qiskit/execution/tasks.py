@@ -1,79 +1,74 @@
-"""What the user asked for, one task for each graph or circuit, and the keys it is stored under."""
+"""What the user asked for: one task for each program or circuit that is to be measured."""
 
 import hashlib
 import json
-from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from qiskit import ClassicalRegister, QuantumCircuit, transpile
 from qiskit.quantum_info import SparsePauliOp
 
-from qgraph_qiskit.encoding import Encoding
+from qgraph_qiskit.encoding import Encoding, Program, program_circuit
 from qgraph_qiskit.graphs import Graph, as_graphs
 
 REGISTER = "meas"
 
 
-@dataclass(frozen=True, eq=False)
-class GraphTask:
-    """An encoding of one graph, to be sampled or, given `observables`, estimated.
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Task:
+    """A `program` at its `params`, or else a user's `circuit` that measures into `REGISTER`.
 
-    Each Pauli string of `observables` is estimated on its own; the coefficients do not count.
+    A task with neither stands for results in a store, and cannot be sent.
+
+    Attributes:
+        position: Its place in the caller's list. The bases of one graph share it.
+        encoding: What made the program from `graph`, before any `shift` and `basis`.
+        shift: Names the gate whose angle the shift rule has moved, if any.
+        basis: The letter that each node is measured in; empty for Z on all.
+        strings: For a user's estimator, the Pauli strings to estimate in place of shots.
+        key: What a store keeps its shots under.
+        ranges: Which of that key's shots it wants, as (placement, start, stop).
+        mitigations: The names of those that apply to it.
     """
 
     position: int
-    encoding: Encoding
-    graph: Graph
-    params: np.ndarray
-    observables: SparsePauliOp | None = None
+    graph: Graph | None = None
+    encoding: Encoding | None = None
+    program: Program | None = None
+    params: np.ndarray = field(default_factory=lambda: np.empty(0))
+    circuit: QuantumCircuit | None = None
+    shift: tuple[int, ...] = ()
+    basis: str = ""
+    strings: SparsePauliOp | None = None
+    key: str = ""
+    ranges: tuple[tuple[int, int, int], ...] = ()
+    mitigations: tuple[str, ...] = ()
 
     @property
     def num_bits(self) -> int:
         """The width of a shot."""
-        return self.graph.num_nodes
+        return self.graph.num_nodes if self.graph else self.logical_circuit().num_clbits
 
     @property
     def title(self) -> str:
         """How messages name the task."""
+        if self.graph is None:
+            return f"circuit {self.position} ({self.logical_circuit().num_qubits} qubits)"
         name = f"{self.graph.name!r}, " if self.graph.name else ""
-        return f"graph {self.position} ({name}{self.num_bits} nodes)"
+        basis = self.basis and f" in the basis {self.basis[:12]}{'...' * (self.num_bits > 12)}"
+        return f"graph {self.position} ({name}{self.num_bits} nodes){basis}"
 
     def identity(self) -> list[Any]:
         """Return all that decides the distribution of the results."""
-        strings = self.observables.paulis.to_labels() if self.observables else []
-        return [self.encoding.digest, self.graph.digest, (self.params + 0.0).tolist(), *strings]
-
-    def logical_circuit(self) -> QuantumCircuit:
-        """Return the measured circuit on qubits 0 to n - 1."""
-        circuit = self.encoding.circuit(self.graph, self.params)
-        circuit.measure_all()
-        return circuit
-
-
-@dataclass(frozen=True, eq=False)
-class CircuitTask:
-    """A bound circuit that measures into one register, `REGISTER`."""
-
-    position: int
-    circuit: QuantumCircuit
-    observables = None
-
-    @property
-    def num_bits(self) -> int:
-        """The width of a shot."""
-        return self.circuit.num_clbits
-
-    @property
-    def title(self) -> str:
-        """How messages name the task."""
-        return f"circuit {self.position} ({self.circuit.num_qubits} qubits)"
-
-    def identity(self) -> list[Any]:
-        """Return the circuit in standard gates: a custom gate's name does not say what it does."""
-        flat = self.circuit
+        if self.encoding and self.graph:
+            labels = self.strings.paulis.to_labels() if self.strings else []
+            changes = [[self.shift, self.basis]] if self.shift or self.basis else []
+            angles = (self.params + 0.0).tolist()
+            return [self.encoding.digest, self.graph.digest, angles, *changes, *labels]
+        # A custom gate's name does not say what it does.
+        flat = self.logical_circuit()
         if not all(s.is_standard_gate() or s.name in ("measure", "barrier") for s in flat.data):
             flat = transpile(flat, basis_gates=["u", "cx"], optimization_level=0)
         return [
@@ -86,31 +81,51 @@ class CircuitTask:
         ]
 
     def logical_circuit(self) -> QuantumCircuit:
-        """Return the circuit."""
-        return self.circuit
+        """Return the measured circuit, before any routing."""
+        if self.program is None:
+            return self.circuit
+        circuit = program_circuit(self.program, self.params)
+        circuit.measure_all()
+        return circuit
 
 
-Task = GraphTask | CircuitTask
-
-
-def graph_tasks(encoding: Encoding, graphs: Any, params: Any) -> list[GraphTask]:
-    """Check the graphs and angles; `params` is None, one vector, or one row for each graph."""
-    if not isinstance(encoding, Encoding):
-        raise TypeError(f"enc must be an Encoding, such as qaoa(1), got {encoding!r}.")
+def graph_tasks(encoding: Any, graphs: Any, params: Any) -> list[Task]:
+    """Check the first three arguments of `sample`, and expand each graph's program."""
+    several = isinstance(encoding, list | tuple)
+    for item in encoding if several else [encoding]:
+        if not isinstance(item, Encoding):
+            raise TypeError(f"encoding must be an Encoding, such as qaoa(1), got {item!r}.")
     graphs = as_graphs(graphs)
-    if np.ndim(params) < 2:
-        rows = [encoding.check_params(params)] * len(graphs)
-    elif len(params) == len(graphs):
-        rows = [encoding.check_params(row) for row in params]
-    else:
+    graphs = graphs * len(encoding) if several and len(graphs) == 1 else graphs
+    encodings = encoding if several else [encoding] * len(graphs)
+    if len(encodings) != len(graphs):
         raise ValueError(
-            f"params must be one vector of {encoding.num_params} angles, or one row for each of "
-            f"the {len(graphs)} graphs, got shape {np.shape(params)}."
+            f"encoding must be one Encoding, or one for each of the {len(graphs)} graphs, "
+            f"got {len(encodings)}."
         )
-    return [GraphTask(i, encoding, graph, np.array(rows[i])) for i, graph in enumerate(graphs)]
+    listed = isinstance(params, list | tuple)
+    in_rows = any(r is None or np.ndim(r) for r in params) if listed else np.ndim(params) > 1
+    rows = list(params if listed else np.asarray(params)) if in_rows else [params] * len(graphs)
+    if len(rows) != len(graphs):
+        raise ValueError(
+            f"params must be one vector of angles, or one row for each of the {len(graphs)} "
+            f"graphs, got {len(rows)} rows."
+        )
+    programs: dict[tuple[int, int], Program] = {}
+    tasks = []
+    for position, (item, graph, row) in enumerate(zip(encodings, graphs, rows, strict=True)):
+        angles = item.check_params(row)
+        if (pair := (id(item), id(graph))) not in programs:
+            try:
+                programs[pair] = item.program(graph)
+            except ValueError as error:
+                raise ValueError(f"Cannot encode graph {position}. {error}") from None
+        origin = {"graph": graph, "encoding": item, "program": programs[pair]}
+        tasks.append(Task(position=position, params=angles, **origin))
+    return tasks
 
 
-def circuit_tasks(circuits: Iterable[QuantumCircuit]) -> list[CircuitTask]:
+def circuit_tasks(circuits: Iterable[QuantumCircuit]) -> list[Task]:
     """Check that every circuit is bound and measured, and gather its bits in one register."""
     tasks = []
     for position, circuit in enumerate(circuits):
@@ -131,19 +146,8 @@ def circuit_tasks(circuits: Iterable[QuantumCircuit]) -> list[CircuitTask]:
         gathered = QuantumCircuit(circuit.num_qubits)
         gathered.add_register(ClassicalRegister(circuit.num_clbits, REGISTER))
         gathered.compose(circuit, inplace=True)
-        tasks.append(CircuitTask(position, gathered))
+        tasks.append(Task(position=position, circuit=gathered))
     return tasks
-
-
-def task_keys(tasks: Sequence[Task], context: Any) -> list[str]:
-    """Key each task by what it is, how often it came earlier in the list, and `context`."""
-    seen: Counter[str] = Counter()
-    keys = []
-    for task in tasks:
-        identity = digest(task.identity())
-        keys.append(digest([identity, seen[identity], context]))
-        seen[identity] += 1
-    return keys
 
 
 def digest(data: Any) -> str:

@@ -40,13 +40,17 @@ class Compiled:
         """What won: "swap network", "parity network" or "preset"."""
         return self._plan.method
 
-    def bind(self, params: ArrayLike | None) -> QuantumCircuit:
+    def bind(self, params: ArrayLike | None, program: Program | None = None) -> QuantumCircuit:
         """Return the measured ISA circuit, in which bit i of the register "meas" is node i.
 
-        With `params` None the angles stay unbound, as the elements of a vector θ.
+        Args:
+            params: None leaves the angles unbound, as the elements of a vector θ.
+            program: To write along the same routing in place of the encoding's own: one with a
+                shifted gate, say, or measured in another basis.
         """
         values = None if params is None else self.encoding.check_params(params)
-        circuit = self._plan.circuit(values)
+        plan = self._plan if program is None else _rewritten(self._plan, trimmed(program))
+        circuit = plan.circuit(values)
         if values is None:
             circuit = _with_every_parameter(circuit, self.encoding.num_params)
         check_isa(circuit, self._plan.device.working_target)
@@ -99,6 +103,7 @@ def compile_graph(
     placements: int = 1,
     effort: float = 1.0,
     unbound: bool = False,
+    any_basis: bool = False,
 ) -> list[Compiled]:
     """Route a graph once, for circuits at any angles. Results are cached per calibration.
 
@@ -112,13 +117,16 @@ def compile_graph(
             they are all the same.
         effort: Multiplies the length of the search.
         unbound: Compare the candidates with unbound angles, not at the default ones.
+        any_basis: Route also the last layers that Z measurements cannot see, for `bind` to be
+            given programs in other bases.
     """
     seed = 0 if seed is None else whole_number("seed", seed)
     placements = whole_number("placements", placements, 1)
     effort = positive_number("effort", effort)
     graph = as_graph(graph)
     check_size(graph, backend)
-    request = _Request(_checked(encoding), graph, as_device(backend), float(effort), unbound)
+    device = as_device(backend)
+    request = _Request(_checked(encoding), graph, device, float(effort), unbound, any_basis)
     return [Compiled(encoding, plan) for plan in _plans(request, int(seed) % 2**63, placements)]
 
 
@@ -141,6 +149,7 @@ class _Request:
     device: Device
     effort: float
     unbound: bool
+    any_basis: bool
 
     @property
     def params(self) -> np.ndarray | None:
@@ -151,7 +160,7 @@ class _Request:
 @lru_cache(maxsize=2048)
 def _plans(request: _Request, seed: int, placements: int) -> list[Routed | Preset]:
     device, n = request.device, request.graph.num_nodes
-    program = trimmed(request.encoding.program(request.graph))
+    program = trimmed(request.encoding.program(request.graph).in_basis("X" * n * request.any_basis))
     crowding = np.zeros((n, len(device.qubits)))
     if not device.has_couplers:
         return [Preset(program, device, seed, crowding)] * placements
@@ -252,6 +261,14 @@ def _preset(program: Program, device: Device, seed: int, crowding: np.ndarray) -
     if any(isinstance(operation, Exponential) for operation in program.operations):
         return plan
     return dataclasses.replace(plan, template=plan.placed(None))
+
+
+def _rewritten(plan: Routed | Preset, program: Program) -> Routed | Preset:
+    if isinstance(plan, Preset):
+        return dataclasses.replace(plan, program=program, template=None)
+    if (pairs := interactions(program)) is None or not set(pairs) <= set(plan.edges):
+        raise ValueError("program must couple only the nodes that were routed to meet.")
+    return dataclasses.replace(plan, program=program)
 
 
 def _sites(plan: Routed | Preset, request: _Request) -> list[int]:

@@ -225,11 +225,6 @@ class Training:
 
     def _sampling(self) -> list[Any]:
         """Return what shapes the shots, as a store sees it: noise models share a backend's name."""
-        from qgraph_qiskit.execution.runs.request import make_request
+        from qgraph_qiskit.execution.runs.request import sampling_identity
 
-        if not all(orbit.is_diagonal for orbit in self.model.readout.orbits):
-            raise ValueError("On a backend, a checkpoint needs observables without X or Y letters.")
-        options = {k: v for k, v in self.model.options.items() if k not in ("store", "timeout")}
-        request = make_request([], store=False, **options)
-        shaping = ("shots", "seed", "mitigate_readout", "placements")
-        return [request.origin["backend"], *(getattr(request.settings, name) for name in shaping)]
+        return sampling_identity(**self.model.options)

@@ -3,7 +3,7 @@ import pytest
 from qiskit_ibm_runtime import Session
 
 import qgraph_qiskit as qg
-from qgraph_qiskit.execution.runs import packing as planning
+from qgraph_qiskit.execution.runs import packing
 
 ENC = qg.qaoa(1)
 GRAPHS = [nx.path_graph(n) for n in (2, 3, 4)]
@@ -52,7 +52,7 @@ def test_no_job_is_above_ibms_limit_whatever_is_asked():
 
 
 def test_jobs_are_split_at_the_limit_on_control_instructions(monkeypatch):
-    monkeypatch.setattr(planning, "_ROOM", planning._ROOM * [4e-6, 1, 1])
+    monkeypatch.setattr(packing, "MAX_CONTROL_INSTRUCTIONS", 100)
     assert qg.plan(ENC, GRAPHS, backend="FakeManila").num_jobs > 1
 
 

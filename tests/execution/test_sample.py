@@ -144,7 +144,7 @@ def test_each_graph_can_have_its_own_angles():
         ({"mode": "dedicated"}, ValueError, "mode"),
         ({"budget": np.nan}, ValueError, "budget"),
         ({"shots": 2, "placements": 3}, ValueError, "placements"),
-        ({"enc": "qaoa"}, TypeError, "Encoding"),
+        ({"encoding": "qaoa"}, TypeError, "Encoding"),
         ({"backend": "aer_simulator"}, ValueError, "backend must be"),
         ({"backend": "ibm_nowhere"}, ValueError, "no device 'ibm_nowhere'"),
         ({"backend": None}, TypeError, "backend must be"),
@@ -155,7 +155,7 @@ def test_bad_input_is_refused_before_anything_is_sent_or_written(
     double, tmp_path, arguments, error, message
 ):
     with pytest.raises(error, match=message):
-        qg.sample(**{"enc": ENC, "graphs": GRAPHS, "backend": "ibm_manila", **arguments})
+        qg.sample(**{"encoding": ENC, "graphs": GRAPHS, "backend": "ibm_manila", **arguments})
     assert double.history() == []
     assert not (tmp_path / "qgraph_runs").exists()
 
@@ -325,7 +325,7 @@ def test_estimators_give_orbits_with_x_and_y(backend):
     found = estimate_orbits(ENC, GRAPHS[:2], ANGLES, orbits, shots=4096, backend=backend, seed=1)
     for estimates, graph in zip(found, GRAPHS, strict=False):
         assert_close(estimates, graph, orbits, noise=0.02)
-    assert found[0].stderr["X"] >= 1 / 64
+    assert 0.2 / 64 < found[0].stderr["X"] < 2 / 64
     assert found[0].stderr["x[i,j]"] == found[1]["x[i,j] X[i] Y[j]"] == 0
     assert "Y[i] -&gt; i" in found[1]._repr_html_()
     assert "Y[i] -> i" in str(found[1])
@@ -337,7 +337,7 @@ def test_an_estimator_sees_a_last_layer_that_z_shots_cannot():
     enc, graph = qg.Encoding(["Z"], initial_state="+"), nx.path_graph(2)
     (found,) = estimate_orbits(enc, graph, [0.5], ["Y"], backend=line(), seed=1, normalize=False)
     assert found["Y"] == pytest.approx(2 * np.sin(1), abs=0.1)
-    assert 2 / 64 < found.stderr["Y"] < 2.1 / 64
+    assert found.stderr["Y"] == pytest.approx(2**0.5 * np.cos(1) / 64, rel=0.3)
 
 
 def test_estimates_are_stored_like_shots(double):
@@ -351,7 +351,7 @@ def test_estimates_survive_a_timeout_a_failed_job_and_damaged_records(double, tm
         return estimate_orbits(ENC, GRAPHS[0], None, "X", backend="ibm_manila", **options)[0]["X"]
 
     double.api.paused = True
-    with pytest.raises(TimeoutError, match=r"1 job left running\. Repeat the call\."):
+    with pytest.raises(TimeoutError, match=r"1 job left running\. Repeat the call"):
         ask(timeout=0.01)
     for path in tmp_path.glob("qgraph_runs/jobs/*"):
         path.write_text("")

@@ -57,7 +57,7 @@ def test_a_real_device_is_stored_by_default_and_the_same_call_pays_nothing(doubl
         {"graphs": [nx.cycle_graph(3)]},
         {"graphs": [GRAPHS[1]] * 2},
         {"params": [0.1, 0.2]},
-        {"shots": 49},
+        {"shots": 51},
         {"seed": 1},
         {"backend": "ibm_lima"},
         {"twirling": "measure", "executions_per_job": None},

@@ -198,7 +198,7 @@ def test_the_same_call_still_finds_its_shots_in_a_store_of_version_1(double):
 def test_a_newer_store_is_refused_not_mistaken_for_damage(pattern):
     shutil.copytree(FIXTURE, "new")
     (path,) = Path("new").glob(pattern)
-    path.write_text(json.dumps({**json.loads(path.read_text()), "version": 2}))
+    path.write_text(json.dumps({**json.loads(path.read_text()), "version": 3}))
     with pytest.raises(ValueError, match="Upgrade"):
         qg.open_run("new")
 

@@ -165,8 +165,8 @@ def test_a_checkpoint_tells_noise_models_apart(tmp_path):
         plain = on_shots(max_iter=0, shots=100, backend=backend, backend_options=options)
         kept = clone(plain).set_params(checkpoint=tmp_path)
         assert_array_equal(kept.fit(*TINY).coef_, plain.fit(*TINY).coef_)
-    with pytest.raises(ValueError, match="without X or Y"):
-        kept.set_params(observables=["X"]).fit(*TINY)
+    kept, plain = (model.set_params(observables=["X"]) for model in (kept, plain))
+    assert_array_equal(kept.fit(*TINY).coef_, plain.fit(*TINY).coef_)
 
 
 @pytest.mark.parametrize(

@@ -1,80 +1,73 @@
-"""Aer: as the user set it up, or with the noise of a fake device's active qubits."""
+"""Aer, as the user set it up or without noise. A long simulation runs where Ctrl-C can stop it."""
 
-import math
-from collections.abc import Callable
-from dataclasses import dataclass
+import multiprocessing
+import os
+from concurrent.futures import wait
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import psutil
-from qiskit.providers import BackendV2
 from qiskit_aer import AerSimulator
-from qiskit_aer.primitives import EstimatorV2, SamplerV2
+from qiskit_aer.primitives import SamplerV2
 
 from qgraph_qiskit._util.memory import available_memory, fits
-from qgraph_qiskit.execution.backends.base import STANDARD_GATES, Job, Prepared
-from qgraph_qiskit.execution.backends.local import Collect
-from qgraph_qiskit.execution.backends.noise import DeviceNoise, active_part, compacted
+from qgraph_qiskit._util.progress import announce
+from qgraph_qiskit._util.threads import threads
+from qgraph_qiskit.execution.backends.base import RAW, STANDARD_GATES, Backend, Circuit
+from qgraph_qiskit.execution.backends.noise import active_part
 from qgraph_qiskit.execution.backends.pubs import read_outputs, run_primitive, runtime_primitive
-from qgraph_qiskit.execution.runs.records import Output
-
-# Above this many qubits, noisy simulation is refused once it would take about ten minutes.
-NOISY_QUBITS = 15
-_NOISY_WORK = 2**28
+from qgraph_qiskit.execution.backends.runner import Advance, Collect, LocalRunner
+from qgraph_qiskit.execution.runs.jobs import Job
 
 _SMALL_QUBITS = 16
 _BATCH = 64
+# Roughly what one gate takes on one amplitude.
+_SECONDS_PER_STEP = 1e-9
+# A simulation that is estimated at more gets another process, which takes about this long to start.
+_LONG_SECONDS = 2.0
+
+# By the id of the process that started it, since a forked child cannot use its parent's.
+_workers: dict[int, Any] = {}
 
 
-@dataclass(frozen=True)
-class AerEngine:
-    """An `AerSimulator`, through Aer's primitives or, given `options`, through Runtime's."""
+class AerRunner(LocalRunner):
+    """An `AerSimulator`, through Aer's sampler or, to twirl and decouple, through Runtime's."""
 
-    simulator: AerSimulator
-    options: dict[str, Any] | None = None
+    def __init__(self, backend: Backend, simulator: AerSimulator) -> None:
+        super().__init__(backend)
+        self._simulator = simulator
 
-    def check(self, circuit: Prepared, shots: int) -> None:
-        check_memory(self.simulator, circuit)
+    def check(self, circuit: Circuit) -> None:
+        check_memory(self._simulator, circuit)
 
-    def simulate(self, circuit: Prepared, shots: int, seed: int) -> Output:
-        if self.options is not None:
-            options = {**self.options, "simulator": {"seed_simulator": seed}}
-            primitive = runtime_primitive(self.simulator, options, [circuit])
-        elif circuit.observables:
-            seeded = {"run_options": {"seed_simulator": seed}}
-            primitive = EstimatorV2.from_backend(self.simulator, options=seeded)
-        else:
-            primitive = SamplerV2.from_backend(self.simulator, seed=seed)
-        return read_outputs(run_primitive(primitive, [circuit], shots).result(), 1)[0]
+    def simulate(self, circuit: Circuit, advance: Advance) -> np.ndarray:
+        return simulate(self._simulator, circuit, self.backend.options or None, advance)
 
 
-class IdealEngine:
+class IdealRunner(AerRunner):
     """The backend "aer": Aer without noise, driven as fast as it goes.
 
     On a small circuit, Aer's sampler spends most of its time turning shots into text and back.
     There Aer gives the probabilities of many circuits in one call, and NumPy draws the shots.
     """
 
-    def __init__(self) -> None:
-        self._sampler = AerEngine(AerSimulator())
+    def __init__(self, backend: Backend) -> None:
+        super().__init__(backend, AerSimulator(max_parallel_threads=threads()))
 
-    def check(self, circuit: Prepared, shots: int) -> None:
-        self._sampler.check(circuit, shots)
-
-    def start(self, job: Job, advance: Callable[[int], None]) -> Collect:
+    def start(self, job: Job, advance: Advance) -> Collect:
         outputs = []
         for first in range(0, len(job.circuits), _BATCH):
             batch = job.circuits[first : first + _BATCH]
             known = self._probabilities([circuit for circuit in batch if _is_small(circuit)])
-            for circuit, seed in zip(batch, job.seeds[first:], strict=False):
+            for circuit in batch:
                 if circuit in known:
-                    outputs.append(_draw(known[circuit], job.shots, seed))
+                    outputs.append(_draw(known[circuit], circuit.shots, circuit.seed))
                 else:
-                    outputs.append(self._sampler.simulate(circuit, job.shots, seed))
-                advance(job.shots if circuit.task else 0)
+                    outputs.append(self.simulate(circuit, advance))
+                advance(circuit.shots * (circuit.role == RAW))
         return lambda: outputs
 
-    def _probabilities(self, batch: list[Prepared]) -> dict[Prepared, np.ndarray]:
+    def _probabilities(self, batch: list[Circuit]) -> dict[Circuit, np.ndarray]:
         circuits = []
         for item in batch:
             circuit = item.circuit.copy()  # type: ignore[union-attr]
@@ -84,50 +77,66 @@ class IdealEngine:
         if not circuits:
             return {}
         options = {"shots": 1, "method": "statevector", "max_parallel_experiments": 0}
-        result = self._sampler.simulator.run(circuits, **options).result()
+        result = self._simulator.run(circuits, **options).result()
         return {item: result.data(k)["probabilities"] for k, item in enumerate(batch)}
 
 
-class NoisyEngine:
-    """A fake device, through the Runtime primitives' local mode."""
+def simulate(
+    simulator: AerSimulator, circuit: Circuit, options: dict[str, Any] | None, advance: Advance
+) -> np.ndarray:
+    """Return a circuit's output; through Runtime's sampler if there are `options`.
 
-    def __init__(self, device: BackendV2, options: dict[str, Any]) -> None:
-        self._name = device.name
-        self._noise = DeviceNoise(device)
-        self._options = options
+    Aer cannot be interrupted, so a long simulation runs in a process that can be killed.
+    """
+    seconds = _estimated_seconds(simulator, circuit)
+    if (
+        seconds is not None and seconds < _LONG_SECONDS
+    ) or multiprocessing.current_process().daemon:
+        return _sample(simulator, circuit, options)
+    from joblib.externals.loky import ProcessPoolExecutor
 
-    def check(self, circuit: Prepared, shots: int) -> None:
-        width = len(active_part(circuit))
-        slow = width > NOISY_QUBITS and shots * circuit.bases * 2**width > _NOISY_WORK
-        if slow and _entangles(circuit):
-            raise ValueError(
-                f"It uses {width} qubits of {self._name}, and noisy simulation of {shots:,} shots "
-                f"is too slow above {NOISY_QUBITS}. Use backend=rehearsal({self._name!r}) for "
-                "approximate shots, or qgraph_qiskit.testing.ServiceDouble for a dry run."
-            )
-
-    def simulate(self, circuit: Prepared, shots: int, seed: int) -> Output:
-        small, active = compacted(circuit)
-        gates = {*small.circuit.count_ops(), "rz", "sx", "x"}  # type: ignore[union-attr]
-        method = self._method(circuit, len(active), shots)
-        simulator = self._noise.simulator(active, gates, method)
-        return AerEngine(simulator, self._options).simulate(small, shots, seed)
-
-    def _method(self, circuit: Prepared, width: int, shots: int) -> str:
-        """Choose between one density matrix for each circuit and one state for each shot."""
-        # Aer's shot branching would be far faster, but in 0.18 its distribution is wrong.
-        twirling = self._options.get("twirling", {})
-        count = twirling.get("num_randomizations", 1)
-        shots_each = shots / (32 if count == "auto" else count)
-        if (
-            width <= (_density_matrix_qubits() if _entangles(circuit) else 8)
-            and 2**width <= 2 * shots_each
-        ):
-            return "density_matrix"
-        return "statevector" if _entangles(circuit) else "matrix_product_state"
+    announce(seconds or 0, lambda: f"{circuit.task.title if circuit.task else 'a circuit'} on Aer")
+    if (pid := os.getpid()) not in _workers:
+        _workers[pid] = ProcessPoolExecutor(1, timeout=60)
+    try:
+        future = _workers[pid].submit(_sample, simulator, replace(circuit, task=None), options)
+        while wait([future], 0.25).not_done:
+            advance(0)
+        return future.result()
+    except BaseException:
+        if worker := _workers.pop(pid, None):
+            worker.shutdown(kill_workers=True)
+        raise
 
 
-def check_memory(simulator: AerSimulator, circuit: Prepared) -> None:
+def _sample(
+    simulator: AerSimulator, circuit: Circuit, options: dict[str, Any] | None
+) -> np.ndarray:
+    if options is None:
+        sampler = SamplerV2.from_backend(simulator, seed=circuit.seed)
+    else:
+        seeded = {**options, "simulator": {"seed_simulator": circuit.seed}}
+        sampler = runtime_primitive(simulator, seeded, [circuit])
+    shots = circuit.shots // (circuit.rows or 1)
+    return read_outputs(run_primitive(sampler, [circuit], shots).result(), [circuit], shots)[0]
+
+
+def _estimated_seconds(simulator: AerSimulator, circuit: Circuit) -> float | None:
+    """Return a rough time; None for a wide matrix product state, which may take any."""
+    assert circuit.circuit is not None
+    width, method = len(active_part(circuit)), simulator.options.method
+    if method not in ("automatic", "statevector", "density_matrix"):
+        return None if width > 20 and circuit.circuit.num_nonlocal_gates() else 0.0
+    states = circuit.rows or 1
+    if method == "density_matrix":
+        states *= 4 * 2**width
+    elif simulator.options.noise_model is not None:
+        # Each shot has a state of its own, until Aer finds a density matrix cheaper.
+        states = min(circuit.shots, 2**width) if method == "automatic" else circuit.shots
+    return _SECONDS_PER_STEP * len(circuit.circuit.data) * states * 2.0**width
+
+
+def check_memory(simulator: AerSimulator, circuit: Circuit) -> None:
     """Refuse a circuit whose state this machine cannot hold."""
     base = {"automatic": 2, "statevector": 2, "density_matrix": 4}.get(simulator.options.method)
     if base is None:
@@ -146,10 +155,10 @@ def check_memory(simulator: AerSimulator, circuit: Prepared) -> None:
         )
 
 
-def _is_small(item: Prepared) -> bool:
+def _is_small(item: Circuit) -> bool:
     """Whether a few qubits go through plain gates, and are then each read into their own bit."""
     circuit = item.circuit
-    if circuit is None or item.observables or circuit.num_qubits > _SMALL_QUBITS:
+    if circuit is None or item.rows or circuit.num_qubits > _SMALL_QUBITS:
         return False
     n, counts = circuit.num_qubits, circuit.count_ops()
     if not counts.pop("measure", 0) == circuit.num_clbits == n:
@@ -162,19 +171,10 @@ def _is_small(item: Prepared) -> bool:
     )
 
 
-def _draw(probabilities: np.ndarray, shots: int, seed: int) -> Output:
+def _draw(probabilities: np.ndarray, shots: int, seed: int) -> np.ndarray:
     rng = np.random.default_rng(seed)
     total = np.cumsum(probabilities)
     # Sorted keys are found several times faster.
     outcomes = rng.permutation(total.searchsorted(np.sort(rng.random(shots)) * total[-1], "right"))
     num_bytes = ((len(total) - 1).bit_length() + 7) // 8
-    return Output(outcomes.astype(">u4").view(np.uint8).reshape(shots, 4)[:, -num_bytes:].copy())
-
-
-def _density_matrix_qubits() -> int:
-    """Return the most qubits whose density matrix takes at most a quarter of the memory."""
-    return int(math.log(psutil.virtual_memory().total / 4 / 16, 4))
-
-
-def _entangles(circuit: Prepared) -> bool:
-    return circuit.cost is None or circuit.cost.two_qubit_count > 0
+    return outcomes.astype(">u4").view(np.uint8).reshape(shots, 4)[:, -num_bytes:].copy()

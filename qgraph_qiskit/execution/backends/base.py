@@ -1,36 +1,43 @@
-"""What the planner and a run need to know about any kind of backend."""
+"""The description of a backend, and of a circuit that is ready for it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any
 
+import numpy as np
 from qiskit import QuantumCircuit
 from qiskit.providers import BackendV2
 from qiskit.quantum_info import SparsePauliOp
 
-from qgraph_qiskit.execution.runs.ledger import Ledger
-from qgraph_qiskit.execution.runs.records import Record
 from qgraph_qiskit.execution.tasks import Task
 from qgraph_qiskit.hardware import CircuitCost
 
 STANDARD_GATES = ("h", "x", "sx", "rx", "ry", "rz", "cx", "cz", "rzz")
+# The role of the shots that the user asked for. Every other role is a mitigation's.
+RAW = "raw"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Traits:
+class Backend:
     """A backend, as far as planning goes.
 
     Attributes:
         name: Stands in stored keys and in results.
         variant: More for the keys, where the name does not say it all: a noise model, say.
+        address: JSON from which another process can find it again, if any can.
         device: What circuits are compiled for; None if any two qubits interact.
-        gates: Without a device, the gates it takes; None if it takes no circuits.
+        gates: Without a device, the gates it takes; None if it takes programs, not circuits.
         options: The options of the Runtime primitive, which twirls and decouples.
         approximate: Why its results are not what the device would give.
-        noisy: Whether readout is corrected by default.
+        ideal: Whether it is known to have no noise.
+        noisy: Whether errors are mitigated by default.
         paid: Whether the run is stored by default.
         simulated: Whether it is known to cost no QPU time.
+        remote: Whether jobs outlive this process. If not, they are done once sent.
+        session: Whether wall time is billed.
+        estimates: Whether it is a user's estimator, which returns values in place of shots.
+        amplification: The executions that it makes of each shot, for a mitigation of its own.
         max_circuits: The most circuits in a job.
         seed: The seed that the user gave to the backend, for a run that has none.
         inner_seed: Failing both, that of a sampler inside it. It is no part of the keys.
@@ -39,13 +46,19 @@ class Traits:
 
     name: str
     variant: Any = None
+    address: dict[str, Any] | None = None
     device: BackendV2 | None = None
     gates: Sequence[str] | None = STANDARD_GATES
     options: dict[str, Any] = field(default_factory=dict)
     approximate: str | None = None
+    ideal: bool = False
     noisy: bool = False
     paid: bool = False
     simulated: bool = True
+    remote: bool = False
+    session: bool = False
+    estimates: bool = False
+    amplification: int = 1
     max_circuits: int | None = None
     seed: int | None = None
     inner_seed: int | None = None
@@ -57,14 +70,30 @@ class Traits:
         chosen = self.options.get("execution", {}).get("rep_delay")
         return chosen or getattr(self.device, "default_rep_delay", None) or 250e-6
 
+    def identity(self) -> list[Any]:
+        """Return what shapes the shots. Tags and time limits do not, and may change on a resume."""
+        ignored = ("environment", "max_execution_time", "default_shots")
+        options = {name: value for name, value in self.options.items() if name not in ignored}
+        return [self.name, self.variant, options]
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Prepared:
+class Circuit:
     """A circuit that is ready to send.
 
+    What comes back for it is one array: bits packed as in `BitArray.array`, of shape
+    (shots, bytes), or (blocks, shots in each, bytes) if it has `values` or Runtime twirled it.
+    From an estimator it is the values above their errors.
+
     Attributes:
+        circuit: In the backend's gates; None for a backend that takes programs.
         qubits: The physical qubit behind each classical bit.
-        task: What it is for; None for a readout calibration, which prepares `bit` everywhere.
+        task: What it is for; None if it serves the whole job.
+        role: `RAW`, or a name that a mitigation gave it.
+        start: The number of its first shot among those of its task's key.
+        seed: For a simulator, and for whatever a mitigation draws.
+        values: For a circuit with parameters, rows of them that share the shots equally.
+        info: A mitigation's own note, which is stored with the result; plain JSON data.
         cost: Its estimated cost on a device.
         observables: For an estimator, the Pauli strings to estimate, on the circuit's qubits.
         bases: How many measurement settings those need, each with the full shots.
@@ -73,56 +102,17 @@ class Prepared:
     circuit: QuantumCircuit | None
     qubits: tuple[int, ...]
     task: Task | None = None
-    bit: int = 0
+    role: str = RAW
+    start: int = 0
+    shots: int = 0
+    seed: int = 0
+    values: np.ndarray | None = None
+    info: dict[str, Any] = field(default_factory=dict)
     cost: CircuitCost | None = None
     observables: SparsePauliOp | None = None
     bases: int = 1
 
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Job:
-    """Circuits that are sent together, each for the same number of shots.
-
-    Attributes:
-        record: What the store will hold.
-        seeds: One for each circuit, for simulators.
-        executions: Circuits times shots, after twirling has rounded the shots up.
-        seconds: The estimated QPU time.
-        client_seconds: The estimated time to prepare and upload it, which a session bills.
-        cap: The QPU seconds after which the service is to stop it, under a budget.
-    """
-
-    record: Record
-    circuits: list[Prepared]
-    shots: int
-    seeds: list[int]
-    executions: int
-    seconds: float
-    client_seconds: float
-    cap: int | None = None
-
-
-class Runner(Protocol):
-    """Takes jobs to a backend and their results into a ledger."""
-
-    traits: Traits
-    # Whether jobs outlive this process. If not, `send` returns only once they are done.
-    remote: bool
-
-    def check(self, circuit: Prepared, shots: int) -> None:
-        """Raise ValueError if the backend cannot run a circuit."""
-
-    def send(self, jobs: Sequence[Job], ledger: Ledger, advance: Callable[[int], None]) -> None:
-        """Claim jobs and start them, calling `advance` with the shots of each finished circuit."""
-
-    def poll(self, record: Record, ledger: Ledger) -> None:
-        """Look at a job in flight, which the caller owns, and record any news."""
-
-    def cancel(self, record: Record, ledger: Ledger) -> None:
-        """Stop a job in flight, which the caller owns, keeping its shots if it has finished."""
-
-    def audit(self, ledger: Ledger) -> None:
-        """Square the ledger with the service: damaged records, stray jobs, late bills."""
-
-    def spent(self, records: Sequence[Record]) -> float:
-        """Return the seconds that these jobs have used or may yet use."""
+    @property
+    def rows(self) -> int:
+        """The number of rows of `values`; 0 without any."""
+        return 0 if self.values is None else len(self.values)

@@ -3,7 +3,7 @@
 import time
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
@@ -11,11 +11,12 @@ from typing import Any
 from qiskit_ibm_runtime import Batch, IBMBackend, RuntimeJobV2, Session
 from qiskit_ibm_runtime.exceptions import RuntimeInvalidStateError, RuntimeJobNotFound
 
-from qgraph_qiskit.execution.backends.base import Job, Prepared, Traits
+from qgraph_qiskit.execution.backends.base import Backend, Circuit
 from qgraph_qiskit.execution.backends.faults import describe, is_passing, patiently
 from qgraph_qiskit.execution.backends.pubs import read_outputs, run_primitive, runtime_primitive
+from qgraph_qiskit.execution.backends.runner import Pause
+from qgraph_qiskit.execution.runs.jobs import Job
 from qgraph_qiskit.execution.runs.ledger import Ledger
-from qgraph_qiskit.execution.runs.records import Record
 
 # How long a job with no recorded id gets to appear under its tag. It doubles with each
 # submission in a row that fails, which outlasts the service's limit of five a minute.
@@ -30,42 +31,43 @@ class ServiceRunner:
     """The `Runner` of an IBM device.
 
     Args:
-        traits: With the `IBMBackend` as the device.
+        backend: With the `IBMBackend` as the device.
         mode: The user's own `Session` or `Batch`, or "job", "batch" or "session".
     """
 
-    remote = True
-
-    def __init__(self, traits: Traits, mode: Any) -> None:
-        self.traits = traits
-        self._device: IBMBackend = traits.device
+    def __init__(self, backend: Backend, mode: Any) -> None:
+        self.backend = backend
+        self._device: IBMBackend = backend.device
         self._mode = mode
         self._handles: dict[str, RuntimeJobV2] = {}
         self._missing_since: dict[str, float] = {}
         self._next_search: dict[str, tuple[float, float]] = {}
         self._refusals = 0
 
-    def check(self, circuit: Prepared, shots: int) -> None:
+    def refresh(self) -> None:
+        """The device keeps the calibration that it was made with."""
+
+    def check(self, circuit: Circuit) -> None:
         self._device.check_faulty(circuit.circuit)
 
-    def send(self, jobs: Sequence[Job], ledger: Ledger, advance: Callable[[int], None]) -> None:
+    def send(self, jobs: Sequence[Job], ledger: Ledger, pause: Pause) -> None:
         # Until the last submission is accounted for, another would likely meet the same fate.
         if self._missing_since.keys() & {record.tag for record in ledger.in_flight()}:
             return
         with self._opened(jobs) as mode:
             session = mode.session_id if self._mode == "session" else None
             for job in jobs:
-                record = replace(job.record, session=session)
+                record = replace(job, session=session)
                 with ledger.claim(record) as mine:
                     if mine and not self._submit(job, record, mode, ledger):
                         return
 
-    def poll(self, record: Record, ledger: Ledger) -> None:
+    def poll(self, record: Job, ledger: Ledger) -> None:
         handle = self._handles.get(record.tag)
         if handle is None or self._search_is_due(record.tag) or patiently(handle.in_final_state):
             self._settle(record, ledger)
 
-    def cancel(self, record: Record, ledger: Ledger) -> None:
+    def cancel(self, record: Job, ledger: Ledger) -> None:
         twins = self._twins(record.tag, record.job_id)
         for twin in twins:
             _cancel(twin)
@@ -79,13 +81,13 @@ class ServiceRunner:
             with ledger.store.owning(tag) as mine:
                 if mine and (twins := self._twins(tag, None)):
                     ledger.update(_record_of(twins[0]), job_id=twins[0].job_id())
-        for record in ledger.records:
+        for record in ledger.jobs:
             if record.state == "lost":
                 self._recover(record, ledger)
-            elif record.seconds is None and record not in ledger.in_flight():
+            elif record.seconds is None and not record.in_flight:
                 ledger.update(record, seconds=_usage(self._twins(record.tag, record.job_id)))
 
-    def spent(self, records: Sequence[Record]) -> float:
+    def spent(self, records: Sequence[Job]) -> float:
         sessions = defaultdict(list)
         total = 0.0
         for record in records:
@@ -109,7 +111,7 @@ class ServiceRunner:
             self._next_search[tag] = first, 2 * now - first
         return now > due
 
-    def _recover(self, record: Record, ledger: Ledger) -> None:
+    def _recover(self, record: Job, ledger: Ledger) -> None:
         """Take back a job that turns up after it was given up, or cancel it if it was replaced."""
         strays = self._twins(record.tag, None)
         if not strays or _rank(strays[0]) >= _BEST_FIRST.index("ERROR"):
@@ -135,7 +137,7 @@ class ServiceRunner:
             return
         limit = None
         if self._mode == "session" and jobs[0].cap is not None:
-            limit = max(1, int(sum(job.record.reserved for job in jobs) + 1e-9) - jobs[0].cap)
+            limit = max(1, int(sum(job.reserved for job in jobs) + 1e-9) - jobs[0].cap)
         try:
             mode = (Session if self._mode == "session" else Batch)(self._device, max_time=limit)
         except Exception as error:
@@ -146,7 +148,7 @@ class ServiceRunner:
         finally:
             patiently(mode.close)
 
-    def _submit(self, job: Job, record: Record, mode: Any, ledger: Ledger) -> bool:
+    def _submit(self, job: Job, record: Job, mode: Any, ledger: Ledger) -> bool:
         """Send a recorded job once, and return whether the service is known to have it."""
         # The record travels with the job, so that it can be rebuilt if its file is damaged.
         first = job.circuits[0].circuit.copy()  # type: ignore[union-attr]
@@ -161,7 +163,7 @@ class ServiceRunner:
         self._settle(ledger.update(record, job_id=job_id), ledger)
         return True
 
-    def _after_refusal(self, record: Record, error: Exception, ledger: Ledger) -> bool:
+    def _after_refusal(self, record: Job, error: Exception, ledger: Ledger) -> bool:
         """An error does not prove that no job was made: the answer may be what was lost."""
         self._settle(record, ledger)
         if record.tag not in self._missing_since:
@@ -175,9 +177,9 @@ class ServiceRunner:
         raise RuntimeError(f"The service did not take a job: {describe(error)}") from error
 
     def _options(self, job: Job) -> dict[str, Any]:
-        options = dict(self.traits.options)
+        options = dict(self.backend.options)
         environment = options.get("environment", {})
-        tags = [job.record.tag, *environment.get("job_tags", [])]
+        tags = [job.tag, *environment.get("job_tags", [])]
         options["environment"] = {**environment, "job_tags": tags}
         if job.cap is not None:
             options["max_execution_time"] = min(job.cap, options.get("max_execution_time", job.cap))
@@ -197,7 +199,7 @@ class ServiceRunner:
                 twins.append(patiently(lambda: service.job(job_id)))
         return sorted(twins, key=lambda twin: (_rank(twin), twin.job_id() != job_id))
 
-    def _settle(self, record: Record, ledger: Ledger) -> None:
+    def _settle(self, record: Job, ledger: Ledger) -> None:
         """Keep the best job with the record's tag, cancel the rest, and record how it stands."""
         twins = self._twins(record.tag, record.job_id)
         if not twins:
@@ -217,7 +219,7 @@ class ServiceRunner:
                 if twin.done():
                     _warn_of_repeat(twin)
             result = patiently(kept.result)
-            ledger.finish(record, read_outputs(result, record.num_circuits))
+            ledger.finish(record, read_outputs(result, record.pieces, record.shots))
         elif kept.cancelled():
             ledger.update(record, state="stopped", error="It was cancelled.")
         else:
@@ -226,7 +228,7 @@ class ServiceRunner:
             state = "stopped" if kept._reason_code == 1305 else "failed"
             ledger.update(record, state=state, error=reason)
 
-    def _note_absence(self, record: Record, ledger: Ledger) -> None:
+    def _note_absence(self, record: Job, ledger: Ledger) -> None:
         if record.job_id:
             raise LookupError(
                 f"The service does not know job {record.job_id}. Use the account that sent it, or "
@@ -269,7 +271,7 @@ def _usage(jobs: Sequence[RuntimeJobV2]) -> float | None:
     return float(sum(bill.get("qpu_charge_time_seconds") or 0 for bill in bills))
 
 
-def _record_of(job: RuntimeJobV2) -> Record:
+def _record_of(job: RuntimeJobV2) -> Job:
     """Return the record that was sent along with a job."""
     carried = patiently(lambda: job.inputs)["quantum_program"].passthrough_data
-    return Record.from_json(carried["post_processor"]["circuits_metadata"][0][_RECORD_KEY])
+    return Job.from_json(carried["post_processor"]["circuits_metadata"][0][_RECORD_KEY])

@@ -10,14 +10,13 @@ import numpy as np
 from qiskit import QuantumCircuit
 from qiskit.circuit import Delay, Gate, Measure
 from qiskit.providers import BackendV2, Options, QubitProperties
-from qiskit.quantum_info import PauliList, SparsePauliOp
 from qiskit.transpiler import InstructionProperties, Target
 
-from qgraph_qiskit.execution.backends.base import Prepared
+from qgraph_qiskit.execution.backends.base import Circuit
 from qgraph_qiskit.hardware.cost import located
 
 
-def active_part(prepared: Prepared) -> tuple[int, ...]:
+def active_part(prepared: Circuit) -> tuple[int, ...]:
     """Return the qubits that can affect a result: those read, or coupled to another."""
     circuit = prepared.circuit
     steps = (
@@ -44,15 +43,10 @@ def on_qubits(circuit: QuantumCircuit, active: Sequence[int]) -> QuantumCircuit:
     return small
 
 
-def compacted(prepared: Prepared) -> tuple[Prepared, tuple[int, ...]]:
-    """Return a circuit and its observables on the active qubits alone, and those qubits."""
+def compacted(prepared: Circuit) -> tuple[Circuit, tuple[int, ...]]:
+    """Return a circuit on the active qubits alone, and those qubits."""
     active = active_part(prepared)
-    observables = prepared.observables
-    if observables:
-        x, z = (part[:, list(active)] for part in (observables.paulis.x, observables.paulis.z))
-        observables = SparsePauliOp(PauliList.from_symplectic(z, x))
-    circuit = on_qubits(prepared.circuit, active)
-    return replace(prepared, circuit=circuit, observables=observables), active
+    return replace(prepared, circuit=on_qubits(prepared.circuit, active)), active
 
 
 class DeviceNoise:

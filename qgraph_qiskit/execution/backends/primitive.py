@@ -1,7 +1,7 @@
 """A primitive that the user made. It gets whole jobs, and is trusted with nothing else."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -14,11 +14,11 @@ from qiskit.primitives import (
 )
 from qiskit.providers import BackendV2
 
-from qgraph_qiskit.execution.backends.base import Job, Prepared
-from qgraph_qiskit.execution.backends.local import Collect
+from qgraph_qiskit.execution.backends.base import Backend, Circuit
 from qgraph_qiskit.execution.backends.noise import active_part
-from qgraph_qiskit.execution.backends.pubs import read_outputs, run_primitive
-from qgraph_qiskit.execution.runs.records import Output
+from qgraph_qiskit.execution.backends.pubs import common_shots, read_outputs, run_primitive
+from qgraph_qiskit.execution.backends.runner import Advance, Collect, LocalRunner
+from qgraph_qiskit.execution.runs.jobs import Job
 
 _STATEVECTOR = (StatevectorSampler, StatevectorEstimator)
 _STATEVECTOR_QUBITS = 30
@@ -53,43 +53,45 @@ def source_of(primitive: Any) -> Any:
     return next(filter(_seed_slot, samplers), primitive)
 
 
-class PrimitiveEngine:
-    """The `Engine` of a `BaseSamplerV2` or a `BaseEstimatorV2`."""
+class PrimitiveRunner(LocalRunner):
+    """Runs jobs on a `BaseSamplerV2` or a `BaseEstimatorV2`."""
 
-    def __init__(self, primitive: Any) -> None:
+    def __init__(self, backend: Backend, primitive: Any) -> None:
+        super().__init__(backend)
         self._primitive = primitive
-        self._backend = backend_of(primitive)
+        self._device = backend_of(primitive)
         self._source = source_of(primitive)
 
-    def check(self, circuit: Prepared, shots: int) -> None:
+    def check(self, circuit: Circuit) -> None:
         width = len(active_part(circuit))
-        if is_aer(self._backend):
+        if is_aer(self._device):
             from qgraph_qiskit.execution.backends.aer import check_memory
 
-            check_memory(self._backend, circuit)
+            check_memory(self._device, circuit)
             return
-        most = getattr(self._backend, "num_qubits", None)
+        most = getattr(self._device, "num_qubits", None)
         most = _STATEVECTOR_QUBITS if isinstance(self._primitive, _STATEVECTOR) else most
         if most and width > most:
             raise ValueError(f"It needs {width} qubits, and the backend holds at most {most}.")
 
-    def start(self, job: Job, advance: Callable[[int], None]) -> Collect:
-        size = 1 if self._repeats_shots(job) else len(job.circuits)
-        outputs: list[Output] = []
-        handle = None
+    def start(self, job: Job, advance: Advance) -> Collect:
+        alone = self._repeats_shots(job)
+        outputs: list[np.ndarray] = []
+        handle: Any = None
+        sent: Any = None
         with ExitStack() as stack:
-            for first in range(0, len(job.circuits), size):
+            for circuits in [(circuit,) for circuit in job.circuits] if alone else [job.circuits]:
                 if handle is not None:
-                    outputs += read_outputs(handle.result(), size)
-                stack.enter_context(self._seeded(job.seeds[first]))
-                circuits = job.circuits[first : first + size]
-                handle = run_primitive(self._primitive, circuits, job.shots)
+                    outputs += read_outputs(handle.result(), *sent)
+                stack.enter_context(self._seeded(circuits[0].seed))
+                sent = circuits, common_shots(circuits)
+                handle = run_primitive(self._primitive, *sent)
             # A simulating sampler reads its seed later, on a thread of its own.
             lent = stack.pop_all()
 
-        def collect() -> list[Output]:
+        def collect() -> list[np.ndarray]:
             with lent:
-                return outputs + read_outputs(handle.result(), size)  # type: ignore[union-attr]
+                return outputs + read_outputs(handle.result(), *sent)
 
         return collect
 

@@ -1,49 +1,99 @@
 """The one place that speaks Qiskit's primitives: pubs in, arrays out."""
 
 import copy
+import itertools
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from qgraph_qiskit.execution.backends.base import Prepared
-from qgraph_qiskit.execution.options import Settings
-from qgraph_qiskit.execution.runs.records import Output
+from qgraph_qiskit.execution.backends.base import Backend, Circuit
+from qgraph_qiskit.execution.options import Options
+from qgraph_qiskit.execution.runs.jobs import Piece
 from qgraph_qiskit.execution.tasks import REGISTER
 
 RANDOMIZATIONS = 32
+_MOST_REPEATS = 128
 
 
-def run_primitive(primitive: Any, circuits: Sequence[Prepared], shots: int) -> Any:
+def common_shots(circuits: Sequence[Circuit]) -> int:
+    """Return the shots of each pub. Runtime wants one number, so some circuits are repeated."""
+    counts = [circuit.shots // (circuit.rows or 1) for circuit in circuits]
+    if (exact := math.gcd(*counts)) * _MOST_REPEATS >= max(counts):
+        return exact
+    return min(*counts, -(-max(counts) // RANDOMIZATIONS))
+
+
+def num_pubs(circuit: Circuit | Piece, shots: int) -> int:
+    """Return how many pubs a circuit takes. One with values repeats its rows instead."""
+    return 1 if circuit.rows else _repeats(circuit, shots)
+
+
+def executions(circuit: Circuit, shots: int, backend: Backend) -> int:
+    """Return the shots that really run, as twirling rounds up to whole randomisations."""
+    count = _repeats(circuit, shots) * (circuit.rows or 1) * circuit.bases * backend.amplification
+    twirling = backend.options.get("twirling", {})
+    if not (twirling.get("enable_gates") or twirling.get("enable_measure")):
+        return count * shots
+    from qiskit_ibm_runtime.executor.calculate_twirling_shots import calculate_twirling_shots
+
+    sizes = twirling["num_randomizations"], twirling.get("shots_per_randomization", "auto")
+    return count * math.prod(calculate_twirling_shots(shots, *sizes))
+
+
+def run_primitive(primitive: Any, circuits: Sequence[Circuit], shots: int) -> Any:
     """Start a job on a sampler or, if the circuits have observables, on an estimator."""
     if circuits[0].observables:
         pubs = [(c.circuit, c.observables.paulis.to_labels()) for c in circuits if c.observables]
         return primitive.run(pubs, precision=shots**-0.5)
-    return primitive.run([(item.circuit, None, shots) for item in circuits], shots=shots)
+    return primitive.run(
+        [
+            (c.circuit, None if c.values is None else c.values.repeat(_repeats(c, shots), 0), shots)
+            for c in circuits
+            for _ in range(num_pubs(c, shots))
+        ],
+        shots=shots,
+    )
 
 
-def read_outputs(result: Any, num_circuits: int) -> list[Output]:
-    """Take the arrays out of a primitive's result."""
-    if result is None or len(result) != num_circuits:
-        raise ValueError(f"A job of {num_circuits} circuits returned {len(result or [])} results.")
+def read_outputs(result: Any, circuits: Sequence[Circuit | Piece], shots: int) -> list[np.ndarray]:
+    """Take each circuit's output, as `Circuit` describes it, out of a primitive's result."""
+    counts = [num_pubs(circuit, shots) for circuit in circuits]
+    if result is None or len(result) != sum(counts):
+        raise ValueError(f"A job of {sum(counts)} circuits returned {len(result or [])} results.")
+    pubs = iter(result)
     return [
-        Output(np.array([pub.data.evs, pub.data.stds], float))
-        if "evs" in pub.data
-        else Output(pub.data[REGISTER].array, pub.metadata.get("num_randomizations", 0))
-        for pub in result
+        _output(list(itertools.islice(pubs, count)), circuit, shots)
+        for circuit, count in zip(circuits, counts, strict=True)
     ]
 
 
-def runtime_options(settings: Settings, base: dict[str, Any] | None = None) -> dict[str, Any]:
-    """Return the options of a Runtime primitive: the user's `base`, with the settings on top."""
+def _output(pubs: list[Any], circuit: Circuit | Piece, shots: int) -> np.ndarray:
+    if "evs" in pubs[0].data:
+        return np.array([pubs[0].data.evs, pubs[0].data.stds], float)
+    bits = np.concatenate([pub.data[REGISTER].array for pub in pubs])
+    rows, width = circuit.rows or 1, bits.shape[-1]
+    if twirls := pubs[0].metadata.get("num_randomizations", 0):
+        return bits.reshape(rows * _repeats(circuit, shots) * twirls, -1, width)
+    bits = bits.reshape(rows, -1, width)[:, : circuit.shots // rows]
+    return bits if circuit.rows else bits[0]
+
+
+def _repeats(circuit: Circuit | Piece, shots: int) -> int:
+    return -(-circuit.shots // ((circuit.rows or 1) * shots))
+
+
+def runtime_options(asked: Options, base: dict[str, Any] | None = None) -> dict[str, Any]:
+    """Return a Runtime primitive's options: the user's `base`, with those asked for on top."""
     options = copy.deepcopy(base or {})
-    if settings.twirling:
+    if asked.twirling:
         options["twirling"] = {
-            "enable_gates": settings.twirling is True,
+            "enable_gates": asked.twirling is True,
             "enable_measure": True,
-            "num_randomizations": min(RANDOMIZATIONS, settings.shots),
+            "num_randomizations": min(RANDOMIZATIONS, asked.shots),
         }
-    if sequence := settings.dynamical_decoupling:
+    if sequence := asked.dynamical_decoupling:
         options["dynamical_decoupling"] = {
             "enable": True,
             "sequence_type": "XpXm" if sequence is True else sequence,
@@ -53,20 +103,7 @@ def runtime_options(settings: Settings, base: dict[str, Any] | None = None) -> d
     return options
 
 
-def estimator_options(settings: Settings, base: dict[str, Any]) -> dict[str, Any]:
-    """Return the options of Runtime's estimator on a noisy backend.
-
-    Its own readout correction divides by exp(-2p) for a flip probability p, not by 1 - 2p, which
-    leaves a bias. So it only twirls the measurements, and the job's own calibration corrects them.
-    """
-    options = {"resilience_level": 0, **base}
-    if settings.mitigate_readout is not False:
-        twirling = {"num_randomizations": min(RANDOMIZATIONS, settings.shots)}
-        options["twirling"] = {**twirling, **base.get("twirling", {}), "enable_measure": True}
-    return options
-
-
-def runtime_primitive(mode: Any, options: dict[str, Any], circuits: Sequence[Prepared]) -> Any:
+def runtime_primitive(mode: Any, options: dict[str, Any], circuits: Sequence[Circuit]) -> Any:
     """Return the Runtime sampler or estimator for these circuits."""
     import qiskit_ibm_runtime
 

@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 from qiskit.primitives import (
-    BackendEstimatorV2,
     BackendSamplerV2,
     BaseEstimatorV2,
     BaseSamplerV2,
@@ -15,18 +14,18 @@ from qiskit.primitives import (
 from qiskit.providers import BackendV2
 from qiskit.providers.fake_provider import GenericBackendV2
 
-from qgraph_qiskit.execution.backends.base import STANDARD_GATES, Runner, Traits
-from qgraph_qiskit.execution.backends.fake import APPROXIMATION, ExactEngine, Rehearsal
-from qgraph_qiskit.execution.backends.local import LocalRunner, OneByOne
+from qgraph_qiskit.execution.backends.base import STANDARD_GATES, Backend
+from qgraph_qiskit.execution.backends.fake import APPROXIMATION, FakeRunner, NativeRunner, Rehearsal
 from qgraph_qiskit.execution.backends.primitive import (
-    PrimitiveEngine,
+    PrimitiveRunner,
     backend_of,
     is_aer,
     own_seed,
     source_of,
 )
-from qgraph_qiskit.execution.backends.pubs import estimator_options, runtime_options
-from qgraph_qiskit.execution.options import Settings
+from qgraph_qiskit.execution.backends.pubs import runtime_options
+from qgraph_qiskit.execution.backends.runner import Runner
+from qgraph_qiskit.execution.options import Options
 from qgraph_qiskit.execution.tasks import digest
 from qgraph_qiskit.hardware import fake_device
 
@@ -37,25 +36,40 @@ _KINDS = (
 )
 
 
-def resolve(backend: Any, settings: Settings, *, estimating: bool = False) -> Runner:
+def resolve(options: Options) -> Runner:
     """Return the runner of any kind of backend. Only a real device's name needs the network."""
-    if isinstance(backend, str):
-        return _named(backend, settings, estimating)
-    if isinstance(backend, Rehearsal):
-        name = f"rehearsal of {backend.device.name}"
-        traits = Traits(name=name, device=backend.device, approximate=APPROXIMATION, noisy=True)
-        traits = replace(traits, variant=_variant(backend.device, None, {}))
-        return LocalRunner(traits, OneByOne(ExactEngine(backend.device)))
-    if isinstance(backend, BackendV2):
-        return _of_device(backend, settings.mode, settings, estimating)
-    if _is_runtime(backend, "Session"):
-        _check_no_mode(settings, backend)
-        return _of_device(backend._backend, backend, settings, estimating)
-    if isinstance(backend, BaseEstimatorV2 if estimating else BaseSamplerV2):
-        return _of_primitive(backend, settings, estimating)
-    if isinstance(backend, BaseSamplerV2):
-        raise TypeError("Orbits with X or Y letters need an estimator or a device, not a sampler.")
-    raise TypeError(f"{_KINDS}, got {type(backend).__name__}.")
+    given = options.backend
+    if isinstance(given, str):
+        runner = _named(given, options)
+        runner.backend = replace(runner.backend, address={"name": given})
+        return runner
+    if isinstance(given, Rehearsal):
+        device = given.device
+        findable = _is_snapshot(device) or device.name.startswith("ibm_")
+        return NativeRunner(
+            Backend(
+                name=f"rehearsal of {device.name}",
+                variant=_variant(device, None, {}),
+                address={"rehearsal": device.name} if findable else None,
+                device=device,
+                approximate=APPROXIMATION,
+                noisy=True,
+                session=options.mode == "session",
+            )
+        )
+    if isinstance(given, BackendV2):
+        return _of_device(given, options.mode, options)
+    if _is_runtime(given, "Session"):
+        _check_no_mode(options, given)
+        return _of_device(given._backend, given, options)
+    if isinstance(given, BaseSamplerV2 | BaseEstimatorV2):
+        return _of_primitive(given, options)
+    raise TypeError(f"{_KINDS}, got {type(given).__name__}.")
+
+
+def at_address(address: dict[str, Any]) -> Any:
+    """Return the `backend` argument that a backend's address stands for."""
+    return rehearsal(address["rehearsal"]) if "rehearsal" in address else address["name"]
 
 
 def rehearsal(device: Any) -> Rehearsal:
@@ -82,23 +96,16 @@ def rehearsal(device: Any) -> Rehearsal:
     return Rehearsal(found)
 
 
-def is_session(backend: Any) -> bool:
-    """Return whether the backend is, or runs in, a Runtime session, which bills wall time."""
-    mode = backend.mode if _is_runtime(backend, "Sampler", "Estimator") else backend
-    return _is_runtime(mode, "Session") and not _is_runtime(mode, "Batch")
-
-
-def _named(name: str, settings: Settings, estimating: bool) -> Runner:
+def _named(name: str, options: Options) -> Runner:
     if name == "native":
-        traits = Traits(name="native", gates=None, checkpoints=True)
-        return LocalRunner(traits, OneByOne(ExactEngine()))
+        return NativeRunner(Backend(name=name, gates=None, ideal=True, checkpoints=True))
     if name == "aer":
-        from qgraph_qiskit.execution.backends.aer import IdealEngine
+        from qgraph_qiskit.execution.backends.aer import IdealRunner
 
-        return LocalRunner(Traits(name="aer", checkpoints=True), IdealEngine())
+        return IdealRunner(Backend(name=name, ideal=True, checkpoints=True))
     if (device := _device_named(name)) is None:
         raise ValueError(f"{_KINDS}, got {name!r}.")
-    return resolve(device, settings, estimating=estimating)
+    return _of_device(device, options.mode, options)
 
 
 def _device_named(name: str) -> BackendV2 | None:
@@ -125,117 +132,100 @@ def _from_account(name: str) -> BackendV2:
 
 
 def _of_device(
-    device: BackendV2,
-    mode: Any,
-    settings: Settings,
-    estimating: bool,
-    chosen: dict[str, Any] | None = None,
+    device: BackendV2, mode: Any, options: Options, chosen: dict[str, Any] | None = None
 ) -> Runner:
-    options = runtime_options(settings, chosen)
+    """`mode` is a name or a Runtime session, and `chosen` the options of a Runtime primitive."""
+    session = mode == "session" or (_is_runtime(mode, "Session") and not _is_runtime(mode, "Batch"))
+    common: dict[str, Any] = {"options": runtime_options(options, chosen), "session": session}
     if _is_runtime(device, "IBMBackend"):
         from qgraph_qiskit.execution.backends.ibm import ServiceRunner
 
-        options = estimator_options(settings, options) if estimating else options
-        traits = Traits(name=device.name, device=device, options=options, noisy=True)
-        approximate = _MOCK if device.is_mock else None
-        return ServiceRunner(
-            replace(traits, approximate=approximate, paid=True, simulated=False), mode
-        )
-    traits = _traits(device)
-    if is_aer(device) or _is_fake(device):
-        # Aer's estimator ignores readout errors, so it stands in only for an ideal device.
-        if estimating and (traits.noisy or options or _is_runtime(mode, "Session")):
-            options = estimator_options(settings, options)
-        return _simulated(device, replace(traits, options=options), mode)
-    if options:
+        common["address"] = {"name": device.name} if device.name.startswith("ibm_") else None
+        common["approximate"] = _MOCK if device.is_mock else None
+        flags: dict[str, Any] = {"noisy": True, "paid": True, "simulated": False, "remote": True}
+        return ServiceRunner(Backend(name=device.name, device=device, **common, **flags), mode)
+    backend = replace(_described(device), **common)
+    if _is_fake(device):
+        return FakeRunner(backend, device)
+    if is_aer(device):
+        from qgraph_qiskit.execution.backends.aer import AerRunner
+
+        if backend.device is None and "dynamical_decoupling" in backend.options:
+            raise ValueError("dynamical_decoupling needs gate durations, which Aer lacks here.")
+        return AerRunner(backend, device)
+    if backend.options:
         raise ValueError(f"Twirling and decoupling need an IBM or fake device, got {device.name}.")
-    if estimating:
-        _check_uncorrected(settings, device.name, by_default=traits.noisy)
-    primitive = (BackendEstimatorV2 if estimating else BackendSamplerV2)(backend=device)
-    traits = replace(traits, paid=traits.device is not None, simulated=traits.device is None)
-    return LocalRunner(traits, PrimitiveEngine(primitive))
+    backend = replace(backend, paid=backend.device is not None, simulated=backend.device is None)
+    return PrimitiveRunner(backend, BackendSamplerV2(backend=device))
 
 
-def _simulated(device: BackendV2, traits: Traits, mode: Any) -> Runner:
-    from qgraph_qiskit.execution.backends.aer import AerEngine, NoisyEngine
-
-    if not is_aer(device):
-        return LocalRunner(traits, OneByOne(NoisyEngine(device, traits.options)))
-    if traits.device is None and "dynamical_decoupling" in traits.options:
-        raise ValueError("dynamical_decoupling needs gate durations, which Aer lacks here.")
-    through_runtime = traits.options or _is_runtime(mode, "Session")
-    return LocalRunner(
-        traits, OneByOne(AerEngine(device, traits.options if through_runtime else None))
-    )
-
-
-def _check_uncorrected(settings: Settings, name: str, *, by_default: bool) -> None:
-    if by_default if settings.mitigate_readout is None else settings.mitigate_readout:
-        raise ValueError(
-            f"Correcting the readout of X and Y orbits needs Runtime's twirling, which {name} "
-            "lacks. Pass an IBM or fake device, or mitigate_readout=False for raw values."
-        )
-
-
-def _of_primitive(primitive: Any, settings: Settings, estimating: bool) -> Runner:
+def _of_primitive(primitive: Any, options: Options) -> Runner:
     device, kind = backend_of(primitive), type(primitive)
     runtime = sys.modules.get("qiskit_ibm_runtime")
     if runtime and (
         kind in (runtime.Sampler, runtime.Estimator)
         or (_is_runtime(device, "IBMBackend") and _is_runtime(primitive, "Sampler", "Estimator"))
     ):
-        return _of_runtime_primitive(primitive, settings, estimating)
-    if settings.suppresses_errors:
+        return _of_runtime_primitive(primitive, options)
+    if options.twirling or options.dynamical_decoupling:
         raise ValueError(
             f"Twirling and decoupling cannot be added to a {kind.__name__}. Pass the device."
         )
-    if estimating:
-        _check_uncorrected(settings, kind.__name__, by_default=False)
     name = kind.__name__ if device is None else f"{kind.__name__} on {device.name}"
-    simulated = isinstance(primitive, StatevectorSampler | StatevectorEstimator)
-    traits = replace(
-        Traits(name=name) if device is None else _traits(device),
+    ideal = isinstance(primitive, StatevectorSampler | StatevectorEstimator)
+    backend = Backend(name=name, ideal=ideal) if device is None else _described(device)
+    backend = replace(
+        backend,
         name=name,
+        address=None,
         noisy=False,
         checkpoints=False,
         paid=_is_runtime(device, "IBMBackend"),
-        simulated=simulated or is_aer(device) or _is_fake(device),
+        simulated=ideal or is_aer(device) or _is_fake(device),
+        estimates=isinstance(primitive, BaseEstimatorV2),
         seed=own_seed(primitive),
         inner_seed=own_seed(source_of(primitive)),
     )
-    return LocalRunner(traits, PrimitiveEngine(primitive))
+    return PrimitiveRunner(backend, primitive)
 
 
-def _of_runtime_primitive(primitive: Any, settings: Settings, estimating: bool) -> Runner:
-    """Take over the primitive's device, session and options, so that jobs can be tagged."""
+def _of_runtime_primitive(primitive: Any, options: Options) -> Runner:
+    """Take over the primitive's device, session and options, so that jobs can be tagged.
+
+    An estimator stays one only if its resilience was chosen. Otherwise its device is sampled.
+    """
     if primitive.mode is not None:
-        _check_no_mode(settings, primitive.mode)
+        _check_no_mode(options, primitive.mode)
     chosen = primitive.options.model_dump(exclude_defaults=True, exclude={"simulator"})
     chosen = {name: value for name, value in chosen.items() if value != {}}
-    # An estimator's default readout correction is replaced by ours; a chosen resilience is kept.
-    corrects = estimating and not chosen.keys() & {"resilience", "resilience_level"}
-    if estimating and not corrects:
+    if estimates := bool(chosen.keys() & {"resilience", "resilience_level"}):
         chosen["resilience_level"] = primitive.options.resilience_level
-    if settings.mitigate_readout is None and not corrects:
-        settings = replace(settings, mitigate_readout=False)
-    mode = primitive.mode or settings.mode
-    runner = _of_device(primitive.backend(), mode, settings, estimating, chosen)
-    noisy = corrects and runner.traits.noisy
-    runner.traits = replace(runner.traits, noisy=noisy, seed=own_seed(primitive))
+    else:
+        chosen.pop("default_precision", None)
+    runner = _of_device(primitive.backend(), primitive.mode or options.mode, options, chosen)
+    noisy = runner.backend.noisy and isinstance(primitive, BaseEstimatorV2) and not estimates
+    backend = replace(runner.backend, noisy=noisy, estimates=estimates, seed=own_seed(primitive))
+    if estimates and not backend.remote:
+        simulator = primitive.options.model_dump(include={"simulator"}, exclude_defaults=True)
+        local = type(primitive)(primitive.backend(), {**backend.options, **simulator})
+        return PrimitiveRunner(backend, local)
+    runner.backend = backend
     return runner
 
 
-def _traits(backend: BackendV2) -> Traits:
+def _described(backend: BackendV2) -> Backend:
     """Describe a backend that is not IBM's: a device if it has couplers, else a simulator."""
     noise = backend.options.noise_model if is_aer(backend) else None
     noise = None if noise is None or noise.is_ideal() else noise
     coupled = backend.coupling_map is not None
     truncation = _truncation(backend) if is_aer(backend) else {}
     supported = backend.configuration().basis_gates if is_aer(backend) else backend.operation_names
-    return Traits(
+    return Backend(
         name=backend.name,
         variant=_variant(backend, noise, truncation),
         approximate=f"Aer truncates the state: {truncation}" if truncation else None,
+        address={"name": backend.name} if _is_snapshot(backend) else None,
+        ideal=noise is None and is_aer(backend),
         device=backend if coupled else None,
         gates=[gate for gate in (*STANDARD_GATES, "u", "u3", "ecr") if gate in supported],
         noisy=noise is not None or (coupled and not is_aer(backend)),
@@ -266,10 +256,10 @@ def _variant(backend: BackendV2, noise: Any, truncation: dict[str, Any]) -> str 
     return digest(parts) if parts else None
 
 
-def _check_no_mode(settings: Settings, session: Any) -> None:
-    if settings.mode != "job":
+def _check_no_mode(options: Options, session: Any) -> None:
+    if options.mode != "job":
         raise ValueError(
-            f"mode={settings.mode!r} opens its own, but the backend is a "
+            f"mode={options.mode!r} opens its own, but the backend is a "
             f"{type(session).__name__} already. Leave mode out, or pass the device."
         )
 
@@ -281,7 +271,9 @@ def _is_runtime(value: Any, *names: str) -> bool:
 
 
 def _is_fake(backend: Any) -> bool:
+    return isinstance(backend, GenericBackendV2) or _is_snapshot(backend)
+
+
+def _is_snapshot(backend: Any) -> bool:
     fakes = sys.modules.get("qiskit_ibm_runtime.fake_provider.fake_backend")
-    return isinstance(backend, GenericBackendV2) or (
-        fakes is not None and isinstance(backend, fakes.FakeBackendV2)
-    )
+    return fakes is not None and isinstance(backend, fakes.FakeBackendV2)

@@ -1,230 +1,240 @@
-"""Packing circuits into jobs within IBM's limits, and sharing a budget among them."""
+"""Packing circuits, with those that their mitigations add, into jobs within IBM's limits."""
 
 import itertools
 import math
 import secrets
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
-from qgraph_qiskit.execution.backends.base import Job, Prepared, Traits
-from qgraph_qiskit.execution.circuits import calibration_circuits, control_instructions
-from qgraph_qiskit.execution.options import Settings
-from qgraph_qiskit.execution.runs.records import Piece, Record
-from qgraph_qiskit.execution.tasks import GraphTask, digest
+from qgraph_qiskit.execution.backends.base import RAW, Backend, Circuit
+from qgraph_qiskit.execution.backends.pubs import common_shots, executions, num_pubs
+from qgraph_qiskit.execution.mitigation import MITIGATIONS
+from qgraph_qiskit.execution.options import Options
+from qgraph_qiskit.execution.runs.budget import (
+    JOB_OVERHEAD_SECONDS,
+    MAX_JOB_SECONDS,
+    client_load,
+    job_seconds,
+)
+from qgraph_qiskit.execution.runs.jobs import Job, Piece
+from qgraph_qiskit.execution.tasks import digest
+from qgraph_qiskit.hardware import CircuitCost, circuit_cost
+from qgraph_qiskit.hardware.cost import located
 
 MAX_EXECUTIONS = 10_000_000
 MAX_CONTROL_INSTRUCTIONS = 26_800_000
-MAX_JOB_SECONDS = 3 * 3600
 MAX_UPLOAD_BYTES = 300e6
-# Only half of each estimated limit is filled, since an estimate may be low.
-_ROOM = np.array([MAX_CONTROL_INSTRUCTIONS, MAX_JOB_SECONDS, MAX_UPLOAD_BYTES]) / 2
+MAX_JOBS = 100_000
+_CONTROL_INSTRUCTIONS = {"rz": 1, "measure": 10}
 # A simulator stores its shots after about this many amplitudes, which is about a second.
 _CHECKPOINT = 2**21
 
-JOB_OVERHEAD_SECONDS = 2.0
+# Circuits as they were compiled, each with what its mitigations send in its place.
+_Queue = deque[tuple[Circuit, list[Circuit]]]
 
 
-class Work(NamedTuple):
-    """A piece and the circuit that will take its shots."""
+class Packer:
+    """Turns circuits, each with the start and the number of its shots, into jobs."""
 
-    piece: Piece
-    circuit: Prepared
-
-
-def delivered_shots(shots: int, traits: Traits) -> int:
-    """Return the shots that really run, as twirling rounds up to whole randomisations."""
-    twirling = traits.options.get("twirling", {})
-    if not (twirling.get("enable_gates") or twirling.get("enable_measure")):
-        return shots
-    from qiskit_ibm_runtime.executor.calculate_twirling_shots import calculate_twirling_shots
-
-    count, size = twirling["num_randomizations"], twirling.get("shots_per_randomization", "auto")
-    return math.prod(calculate_twirling_shots(shots, count, size))
-
-
-def split(
-    key: str,
-    gaps: Iterable[tuple[int, int]],
-    circuits: Sequence[Prepared],
-    settings: Settings,
-    traits: Traits,
-) -> Iterator[Work]:
-    """Cut a task's missing shots into pieces that each fit a job and keep to one placement."""
-    edges = [settings.shots * k // len(circuits) for k in range(len(circuits) + 1)]
-    for (low, high), (k, circuit) in itertools.product(gaps, enumerate(circuits)):
-        start, stop = max(low, edges[k]), min(high, edges[k + 1])
-        if start >= stop:
-            continue
-        count = -(-(stop - start) // _most_shots(circuit, settings, traits))
-        if count > 1 and circuit.observables:
-            raise ValueError(
-                f"An estimate with {circuit.bases} measurement settings of {stop - start:,} shots "
-                "each does not fit in one job. Ask for fewer shots or observables."
-            )
-        cuts = [start + (stop - start) * i // count for i in range(count + 1)]
-        yield from (Work(Piece(key, a, b - a), circuit) for a, b in itertools.pairwise(cuts))
-
-
-def pack(work: Iterable[Work], settings: Settings, traits: Traits) -> list[Job]:
-    """Fill jobs in the order given.
-
-    Pieces of one task never share a job, so their readout calibrations are independent.
-    """
-    groups = defaultdict(list)
-    for item in work:
-        groups[item.piece.start, item.piece.shots].append(item)
-    seed = traits.inner_seed if settings.seed is None else settings.seed
-    seed = secrets.randbits(63) if seed is None else seed
-    return [
-        _job(members, seed, settings, traits)
-        for group in groups.values()
-        for members in _fill(group, settings, traits)
-    ]
-
-
-def needed_seconds(jobs: Sequence[Job], *, session: bool) -> float:
-    """Return the least budget for these jobs. The service takes limits in whole seconds."""
-    return sum(math.ceil(job.seconds) + session * job.client_seconds for job in jobs)
-
-
-def allot(jobs: Sequence[Job], available: float) -> list[Job]:
-    """Give each job a cap on its QPU time. The caps add up to at most `available` seconds."""
-    scale = available / (needed_seconds(jobs, session=False) or 1)
-    caps = [int(math.ceil(job.seconds) * scale + 1e-9) for job in jobs]
-    return [_capped(job, cap, cap) for job, cap in zip(jobs, caps, strict=True)]
-
-
-def allot_session(jobs: Sequence[Job], available: float) -> list[Job]:
-    """Share `available` seconds of wall time among the jobs of one session.
-
-    A session closes at its time limit but lets the running job finish. So all jobs get the same
-    cap, the limit is what that leaves, and the longest job goes last.
-    """
-    needed = needed_seconds(jobs, session=True)
-    cap = math.ceil(max(job.seconds for job in jobs)) + int((available - needed) / 2)
-    return [
-        _capped(job, cap, needed_seconds([job], session=True) * available / (needed or 1))
-        for job in sorted(jobs, key=lambda job: job.seconds)
-    ]
-
-
-def _capped(job: Job, cap: int, reserved: float) -> Job:
-    return replace(
-        job, cap=min(cap, MAX_JOB_SECONDS), record=replace(job.record, reserved=reserved)
-    )
-
-
-def _calibrations(settings: Settings) -> int:
-    """Return how many calibration circuits go with a job."""
-    return 2 if settings.mitigate_readout else 0
-
-
-def _execution_limit(settings: Settings) -> int:
-    return min(settings.executions_per_job or MAX_EXECUTIONS, MAX_EXECUTIONS)
-
-
-def _most_shots(circuit: Prepared, settings: Settings, traits: Traits) -> int:
-    """Return the most shots of a circuit that fit in one job."""
-    count = circuit.bases + _calibrations(settings)
-    room = _execution_limit(settings) // count
-    if seconds := _seconds_per_shot(circuit, traits):
-        room = min(room, int(_ROOM[1] / (count * seconds)))
-    for shots in range(room, max(0, room - 10_000), -1):
-        if delivered_shots(shots, traits) <= room:
-            return shots
-    raise ValueError(
-        f"executions_per_job must be at least {count * delivered_shots(1, traits)}, to hold a "
-        f"circuit with its calibration and twirling, got {settings.executions_per_job}."
-    )
-
-
-def _seconds_per_shot(circuit: Prepared, traits: Traits) -> float:
-    if circuit.cost is None:
-        return 0.0
-    return circuit.cost.duration + traits.repetition_delay
-
-
-def _client_load(circuit: Prepared, traits: Traits) -> np.ndarray:
-    """Return the client's seconds and uploaded bytes, scaled from a circuit of 1,461 CZ."""
-    if circuit.cost is None:
-        return np.zeros(2)
-    twirling = traits.options.get("twirling", {})
-    load = np.array([0.1, 18e3])
-    if twirling.get("enable_gates"):
-        load = np.array([6.6, 5e6])
-    elif twirling.get("enable_measure"):
-        load = np.array([0.5, 110e3])
-    if traits.options.get("dynamical_decoupling", {}).get("enable"):
-        load = load * 2 + [0.8, 0]
-    return load * max(circuit.cost.two_qubit_count / 1461, 0.1)
-
-
-def _fill(group: list[Work], settings: Settings, traits: Traits) -> Iterator[list[Work]]:
-    shots = delivered_shots(group[0].piece.shots, traits)
-    extra = _calibrations(settings)
-    circuits = (traits.max_circuits or math.inf) - extra
-    states = _CHECKPOINT if traits.checkpoints and not settings.executions_per_job else math.inf
-    room = np.array([circuits, _execution_limit(settings) - extra * shots, *_ROOM, states])
-    members: list[Work] = []
-    used = np.zeros(len(room))
-    for item in group:
-        circuit, executions = item.circuit, shots * item.circuit.bases
-        seconds = executions * _seconds_per_shot(circuit, traits)
-        upload = _client_load(circuit, traits)[1]
-        state = 2 ** min(max(len(circuit.qubits), 13), 40)
-        load = np.array([1, executions, control_instructions(circuit), seconds, upload, state])
-        if members and (used + load > room).any():
-            yield members
-            members, used = [], np.zeros(len(room))
-        members.append(item)
-        used += load
-    yield members
-
-
-def _job(members: list[Work], seed: int, settings: Settings, traits: Traits) -> Job:
-    pieces = tuple(item.piece for item in members)
-    circuits = [item.circuit for item in members]
-    origins: list[object] = list(pieces)
-    calibrated = []
-    if _calibrations(settings):
-        calibrated = sorted({qubit for circuit in circuits for qubit in circuit.qubits})
-        circuits += calibration_circuits(
-            calibrated, traits, estimating=bool(circuits[0].observables)
+    def __init__(self, options: Options, backend: Backend) -> None:
+        self._options, self._backend = options, backend
+        self._mitigations = {name: kind() for name, kind in MITIGATIONS.items()}
+        seed = backend.inner_seed if options.seed is None else options.seed
+        self._seed = secrets.randbits(63) if seed is None else seed
+        self._instructions: dict[Circuit, int] = {}
+        # In the order of `_load`. Only half of an estimated limit is filled, as it may be low.
+        self._room = np.array(
+            [
+                min(options.executions_per_job or MAX_EXECUTIONS, MAX_EXECUTIONS),
+                MAX_JOB_SECONDS / 2,
+                backend.max_circuits or math.inf,
+                MAX_CONTROL_INSTRUCTIONS / 2,
+                MAX_UPLOAD_BYTES / 2,
+                _CHECKPOINT if backend.checkpoints and not options.executions_per_job else math.inf,
+            ]
         )
-        origins += [(pieces[0], bit) for bit in (0, 1)]
-    shots = delivered_shots(pieces[0].shots, traits)
-    seconds = sum(shots * c.bases * _seconds_per_shot(c, traits) for c in circuits)
-    seconds += JOB_OVERHEAD_SECONDS if seconds else 0.0
-    record = Record(
-        tag=f"qgraph-{secrets.token_hex(8)}",
-        pieces=pieces,
-        qubits=[list(item.circuit.qubits) for item in members],
-        calibrated=calibrated,
-        metadata=[_metadata(item.circuit, traits) for item in members],
-        reserved=seconds,
-    )
-    return Job(
-        record=record,
-        circuits=circuits,
-        shots=pieces[0].shots,
-        # Aer's noisy shots overlap between nearby seeds, so these are spread over 62 bits.
-        seeds=[int(digest([seed, origin]), 16) >> 66 for origin in origins],
-        executions=shots * sum(circuit.bases for circuit in circuits),
-        seconds=seconds,
-        client_seconds=float(sum(_client_load(circuit, traits)[0] for circuit in circuits)),
-    )
+
+    def pack(self, circuits: Iterable[Circuit]) -> list[Job]:
+        """Fill jobs in the order given.
+
+        Stretches of one task's shots never share a job, so their calibrations are independent.
+        """
+        queues: dict[tuple[int, int], _Queue] = defaultdict(deque)
+        for circuit in circuits:
+            queues[circuit.start, circuit.shots].append((circuit, self._varied(circuit)))
+        jobs = []
+        while queues:
+            span, queue = next(iter(queues.items()))
+            alone = self._completed(queue[0][1])
+            if self._excess(alone) <= 1:
+                jobs.append(self._job(self._filled(queue, alone)))
+            else:
+                for part in self._cut(queue.popleft()[0], alone):
+                    queues[part.start, part.shots].append((part, self._varied(part)))
+            if not queue:
+                del queues[span]
+        return jobs
+
+    def _varied(self, plain: Circuit) -> list[Circuit]:
+        """Return what the task's mitigations send in place of a circuit."""
+        task, start = plain.task, plain.start
+        assert task is not None
+        circuits = [replace(plain, seed=_seed(self._seed, [task.key, start, plain.shots]))]
+        for name in task.mitigations:
+            variants = self._mitigations[name].variants
+            circuits = [
+                variant
+                for circuit in circuits
+                for variant in (
+                    variants(circuit, self._backend) if circuit.role == RAW else [circuit]
+                )
+            ]
+        for k, circuit in enumerate(circuits):
+            seed = _seed(circuits[0].seed, k) if k else circuit.seed
+            cost = plain.cost if circuit.circuit is plain.circuit else self._cost(circuit)
+            circuits[k] = replace(circuit, start=start, seed=seed, cost=cost)
+            start += circuit.shots * (circuit.role == RAW)
+        return circuits
+
+    def _completed(self, circuits: list[Circuit]) -> list[Circuit]:
+        """Add the circuits that a job of these needs only once."""
+        shared = []
+        for name, mitigation in self._mitigations.items():
+            if served := [c for c in circuits if c.task and name in c.task.mitigations]:
+                shared += mitigation.shared(served, self._backend)
+        first = circuits[0]
+        origin = [first.task and first.task.key, first.start, first.shots]
+        return circuits + [
+            replace(circuit, seed=_seed(self._seed, [origin, k]), cost=self._cost(circuit))
+            for k, circuit in enumerate(shared)
+        ]
+
+    def _cost(self, circuit: Circuit) -> CircuitCost | None:
+        device = self._backend.device
+        return None if device is None else circuit_cost(circuit.circuit, device.target)
+
+    def _excess(self, circuits: list[Circuit]) -> float:
+        """Return how many times over a job fills the limits that fewer shots would ease."""
+        return (self._load(circuits, common_shots(circuits)) / self._room)[:2].max()
+
+    def _cut(self, plain: Circuit, alone: list[Circuit]) -> list[Circuit]:
+        """Cut shots that do not fit one job into as few equal stretches as do."""
+        shots, count = plain.shots, 1
+        while (excess := self._excess(alone)) > 1:
+            if plain.observables:
+                raise ValueError(
+                    f"An estimate with {plain.bases} measurement settings of {shots:,} shots each "
+                    "does not fit in one job. Ask for fewer shots or observables."
+                )
+            if count == shots:
+                raise ValueError(
+                    f"executions_per_job must be at least {round(excess * self._room[0])}, to hold "
+                    f"a circuit with its calibration and twirling, got {self._room[0]:.0f}."
+                )
+            count = min(shots, max(count + 1, int(count * excess)))
+            alone = self._completed(self._varied(replace(plain, shots=-(-shots // count))))
+        if count > MAX_JOBS:
+            raise ValueError(
+                f"{shots:,} shots would take {count:,} jobs; the limit is {MAX_JOBS:,}. Raise "
+                "executions_per_job, or ask for fewer shots."
+            )
+        cuts = [plain.start + shots * k // count for k in range(count + 1)]
+        return [replace(plain, start=a, shots=b - a) for a, b in itertools.pairwise(cuts)]
+
+    def _filled(self, queue: _Queue, alone: list[Circuit]) -> list[Circuit]:
+        """Take a job's circuits off the queue. `alone` is the job of its first entry."""
+        members, shots = [queue.popleft()], common_shots(alone)
+        used = self._load(alone, shots)
+        while queue and ((used := used + self._load(queue[0][1], shots)) <= self._room).all():
+            members.append(queue.popleft())
+        while len(members) > 1:
+            circuits = self._completed([c for _, variants in members for c in variants])
+            # What is shared may have grown with the job.
+            excess = (self._load(circuits, common_shots(circuits)) / self._room).max()
+            if excess <= 1:
+                return circuits
+            for _ in range(len(members) - max(1, int(len(members) / excess))):
+                queue.appendleft(members.pop())
+        return alone
+
+    def _load(self, circuits: Sequence[Circuit], shots: int) -> np.ndarray:
+        backend = self._backend
+        load = np.zeros(len(self._room))
+        load[1] = max(job_seconds(backend, circuits, shots) - JOB_OVERHEAD_SECONDS, 0)
+        for circuit in circuits:
+            pubs = num_pubs(circuit, shots)
+            state = 2 ** min(max(len(circuit.qubits), 13), 40) * bool(circuit.task)
+            control, upload = self._control(circuit), client_load(backend, circuit)[1]
+            load += (
+                executions(circuit, shots, backend),
+                0,
+                pubs,
+                pubs * control,
+                pubs * upload,
+                state,
+            )
+        return load
+
+    def _control(self, circuit: Circuit) -> int:
+        """Return the load on the busiest qubit's controller, as IBM's job limits count it."""
+        if circuit.cost and circuit not in self._instructions:
+            load: Counter[int] = Counter()
+            for step, qubits in located(circuit.circuit):
+                for qubit in qubits:
+                    load[qubit] += _CONTROL_INSTRUCTIONS.get(step.name, 2 + 3 * (len(qubits) == 2))
+            self._instructions[circuit] = max(load.values(), default=0) * circuit.bases
+        return self._instructions.get(circuit, 0)
+
+    def _job(self, circuits: list[Circuit]) -> Job:
+        backend, shots = self._backend, common_shots(circuits)
+        tag, seconds = f"qgraph-{secrets.token_hex(8)}", job_seconds(backend, circuits, shots)
+        pieces = [
+            Piece(
+                role=circuit.role,
+                key=circuit.task and circuit.task.key,
+                start=circuit.start,
+                shots=circuit.shots,
+                qubits=list(circuit.qubits),
+                rows=circuit.rows,
+                info=circuit.info,
+                metadata=_metadata(circuit, backend),
+                # A simulator repeats its shots under the same seed.
+                draw=f"{circuit.seed:x}" if backend.simulated else f"{tag}/{k}",
+            )
+            for k, circuit in enumerate(circuits)
+        ]
+        return Job(
+            tag=tag,
+            pieces=tuple(pieces),
+            shots=shots,
+            ideal=backend.ideal,
+            reserved=seconds,
+            circuits=tuple(circuits),
+            executions=sum(executions(circuit, shots, backend) for circuit in circuits),
+            estimate=seconds,
+            client_seconds=sum(
+                num_pubs(c, shots) * float(client_load(backend, c)[0]) for c in circuits
+            ),
+        )
 
 
-def _metadata(circuit: Prepared, traits: Traits) -> dict[str, object]:
-    metadata: dict[str, object] = {"backend": traits.name}
-    if isinstance(circuit.task, GraphTask):
+def _seed(seed: int, origin: Any) -> int:
+    """Aer's noisy shots overlap between nearby seeds, so these are spread over 62 bits."""
+    return int(digest([seed, origin]), 16) >> 66
+
+
+def _metadata(circuit: Circuit, backend: Backend) -> dict[str, Any]:
+    if circuit.task is None:
+        return {}
+    metadata: dict[str, Any] = {"backend": backend.name}
+    if circuit.task.encoding and not (circuit.task.shift or circuit.task.basis):
         metadata["encoding"] = circuit.task.encoding.digest
     if circuit.cost is not None:
         metadata["estimated_fidelity"] = float(circuit.cost.fidelity)
-    if traits.approximate:
-        metadata["approximate"] = traits.approximate
+    if backend.approximate:
+        metadata["approximate"] = backend.approximate
     return metadata

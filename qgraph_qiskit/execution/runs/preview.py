@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-from qgraph_qiskit.execution.runs.ledger import Ledger
-from qgraph_qiskit.execution.runs.packing import needed_seconds
-from qgraph_qiskit.execution.runs.request import Request
+from qgraph_qiskit.execution.runs.budget import needed_seconds
+from qgraph_qiskit.execution.runs.run import Run
 
 
 @dataclass(frozen=True)
@@ -31,7 +30,7 @@ class Plan:
         billed_seconds: The least budget that would admit them: whole seconds for each job and,
             in a Runtime session, the time to prepare and upload it.
         spent_seconds: What the run's earlier jobs have used or reserved.
-        graphs: One row for each graph.
+        graphs: One row for each graph, and for each basis that it is measured in.
     """
 
     backend: str
@@ -84,16 +83,15 @@ class Plan:
         return "\n".join(lines)
 
 
-def preview(request: Request) -> Plan:
-    """Compile a request and total its jobs, without writing to its store."""
-    ledger = Ledger(request.store, request.keys)
-    circuits = request.circuits(request.keys)
+def preview(run: Run) -> Plan:
+    """Compile a run and total its jobs, without writing to its store."""
+    backend = run.runner.backend
+    circuits = run.circuits([t for t in run.tasks if t.ranges and (t.program or t.circuit)])
     # A fake device is also a stand-in for previewing sizes that it could never simulate.
-    runner = request.runner
-    jobs = request.missing_jobs(ledger, check=runner.remote or runner.traits.device is None)
+    jobs = run.missing_jobs(check=backend.remote or backend.device is None)
     rows = []
-    for task, key in zip(request.tasks, request.keys, strict=True):
-        costs = [circuit.cost for circuit in circuits[key] if circuit.cost]
+    for task, placed in circuits.items():
+        costs = [circuit.cost for circuit in placed if circuit.cost]
         rows.append(
             GraphPlan(
                 task.title,
@@ -102,16 +100,16 @@ def preview(request: Request) -> Plan:
                 min((cost.fidelity for cost in costs), default=None),
             )
         )
-    shots = sum(piece.shots for job in jobs for piece in job.record.pieces)
+    shots = sum(stop - start for job in jobs for _, start, stop in job.spans())
     return Plan(
-        backend=runner.traits.name,
+        backend=backend.name,
         num_jobs=len(jobs),
         shots=shots,
         executions=sum(job.executions for job in jobs),
-        stored_shots=request.settings.shots * len(request.keys) - shots,
-        qpu_seconds=sum(job.seconds for job in jobs),
-        billed_seconds=needed_seconds(jobs, session=request.in_session),
-        spent_seconds=runner.spent(ledger.records),
-        budget=request.settings.budget,
+        stored_shots=run.total_shots - shots,
+        qpu_seconds=sum(job.estimate for job in jobs),
+        billed_seconds=needed_seconds(jobs, session=backend.session),
+        spent_seconds=run.runner.spent(run.ledger.jobs),
+        budget=run.options.budget,
         graphs=tuple(rows),
     )

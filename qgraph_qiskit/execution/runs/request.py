@@ -1,208 +1,229 @@
-"""One call of `sample`: its tasks, their keys, and the jobs that its missing shots need."""
+"""From a call to its `Run`, and from a store back to one."""
 
-import os
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import asdict, dataclass, field, replace
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
-from qgraph_qiskit._util.progress import progress_bar
+from qgraph_qiskit._util.memory import fits
 from qgraph_qiskit.encoding import Encoding
-from qgraph_qiskit.execution.backends.base import Job, Prepared, Runner, Traits
-from qgraph_qiskit.execution.backends.resolve import is_session, rehearsal, resolve
-from qgraph_qiskit.execution.circuits import outline, prepare
-from qgraph_qiskit.execution.options import Settings
+from qgraph_qiskit.execution.backends.base import Backend
+from qgraph_qiskit.execution.backends.resolve import at_address, resolve
+from qgraph_qiskit.execution.backends.runner import Runner
+from qgraph_qiskit.execution.options import Options
+from qgraph_qiskit.execution.orbits import for_estimator, in_bases, read_orbits
+from qgraph_qiskit.execution.runs.keys import Keys
 from qgraph_qiskit.execution.runs.ledger import Ledger
-from qgraph_qiskit.execution.runs.packing import pack, split
-from qgraph_qiskit.execution.runs.store import FolderStore, MemoryStore, Store
-from qgraph_qiskit.execution.tasks import GraphTask, Task, digest, task_keys
+from qgraph_qiskit.execution.runs.results import Results
+from qgraph_qiskit.execution.runs.run import Run
+from qgraph_qiskit.execution.runs.store import DEFAULT_STORE, FolderStore, MemoryStore
+from qgraph_qiskit.execution.tasks import Task, digest
 from qgraph_qiskit.graphs import Graph
-
-DEFAULT_STORE = "qgraph_runs"
-
-StoreLike = str | os.PathLike[str] | bool | None
+from qgraph_qiskit.symmetry import Orbit
+from qgraph_qiskit.symmetry.orbit import as_orbits, check_inputs
 
 
-@dataclass(eq=False, kw_only=True)
-class Request:
-    """Tasks with their settings, backend and store.
-
-    Attributes:
-        tasks: Empty for a reopened run of circuits or estimates, which the store does not hold.
-        connect: Makes the runner, which a run that is already complete never needs.
-        origin: What `reopen` needs to know about the backend.
-    """
-
-    tasks: Sequence[Task]
-    keys: list[str]
-    settings: Settings
-    store: Store
-    connect: Callable[[], Runner]
-    origin: dict[str, Any]
-    progress: bool | None = None
-    _prepared: dict[str, list[Prepared]] = field(default_factory=dict)
-
-    @cached_property
-    def runner(self) -> Runner:
-        """The backend."""
-        return self.connect()
-
-    @cached_property
-    def id(self) -> str:
-        """Names the run within its store; the same for the same call."""
-        return digest(self.keys)[:12]
-
-    @property
-    def in_session(self) -> bool:
-        """Whether wall time is billed."""
-        return self.origin["session"]
-
-    def circuits(self, keys: Sequence[str]) -> dict[str, list[Prepared]]:
-        """Return the circuits of these tasks, compiling each task once."""
-        if keys and not self.tasks:
-            raise RuntimeError("Only the call that started this run can send the rest: repeat it.")
-        wanted = set(keys) - self._prepared.keys()
-        if wanted:
-            tasks = {t: key for t, key in zip(self.tasks, self.keys, strict=True) if key in wanted}
-            traits = self.runner.traits
-            if traits.device is None:
-                # A graph that is far too large is refused before any circuit is built.
-                self._check([outline(max(tasks, key=lambda task: task.num_bits))])
-            with progress_bar(self.progress, len(tasks), "Compiling", "graphs") as bar:
-                for task, circuits in prepare(list(tasks), traits, self.settings.placements):
-                    self._prepared[tasks[task]] = circuits
-                    bar.update()
-        return {key: self._prepared[key] for key in keys}
-
-    def missing_jobs(self, ledger: Ledger, *, check: bool = True) -> list[Job]:
-        """Return the jobs for all shots that are neither in nor on their way, nor given up."""
-        gaps = ledger.gaps(self.settings.shots)
-        if not gaps:
-            return []
-        traits = self.runner.traits
-        work = [
-            item
-            for key, circuits in self.circuits([key for key in self.keys if key in gaps]).items()
-            for item in split(key, gaps[key], circuits, self.settings, traits)
-            if not ledger.given_up(item.piece)
-        ]
-        if check:
-            self._check(dict.fromkeys(item.circuit for item in work))
-        return pack(work, self.settings, traits)
-
-    def _check(self, circuits: Iterable[Prepared]) -> None:
-        for circuit in circuits:
-            try:
-                self.runner.check(circuit, self.settings.shots // self.settings.placements)
-            except ValueError as error:
-                title = circuit.task and circuit.task.title
-                raise ValueError(f"{self.runner.traits.name} cannot run {title}. {error}") from None
-
-    def to_dict(self) -> dict[str, Any]:
-        """Return what `reopen` needs. It holds no credential, and nothing compiled."""
-        graphs = [t for t in self.tasks if isinstance(t, GraphTask) and not t.observables]
-        return {
-            "keys": self.keys,
-            "settings": asdict(self.settings),
-            "origin": self.origin,
-            "encoding": graphs[0].encoding.to_dict() if graphs else None,
-            "graphs": [task.graph.to_dict() for task in graphs],
-            "params": [task.params.tolist() for task in graphs],
-        }
-
-
-def make_request(
+def make_run(
     tasks: Sequence[Task],
-    backend: Any,
+    options: Options,
     *,
-    store: StoreLike = None,
-    progress: bool | None = None,
-    **options: Any,
-) -> Request:
-    """Check the arguments, find the backend, and key the tasks."""
-    if unknown := sorted(options.keys() - Settings.__annotations__.keys()):
-        raise TypeError(f"Unknown option {unknown[0]!r}; see help(sample).")
-    settings = Settings(**options)
-    estimating = any(task.observables for task in tasks)
-    runner = resolve(backend, settings, estimating=estimating)
-    traits = runner.traits
-    if settings.budget is not None and traits.device is None and not traits.simulated:
-        raise ValueError(f"A budget needs a device, but {traits.name} does not tell its own.")
-    settings = replace(
-        settings,
-        seed=traits.seed if settings.seed is None else settings.seed,
-        placements=settings.placements if traits.device else 1,
-        mitigate_readout=(
-            traits.noisy if settings.mitigate_readout is None else settings.mitigate_readout
-        ),
+    orbits: Any = None,
+    normalize: bool = True,
+    former: Callable[[], list[Any]] | None = None,
+    record: bool = True,
+) -> Run:
+    """Find the backend and key the tasks. Nothing is sent.
+
+    Args:
+        tasks: One for each result.
+        options: Those of the call.
+        orbits: If given, the results are their `Estimates` in place of `Shots`.
+        normalize: Whether those estimates are normalised.
+        former: Gives the tasks' identities in a store of version 1, where those differ.
+        record: Whether to check everything and write the run to its store. A preview does not.
+    """
+    runner = resolve(options)
+    backend = runner.backend
+    if orbits is not None:
+        orbits = tuple(dict.fromkeys(as_orbits(orbits)))
+        check_inputs(orbits, [task.graph for task in tasks if task.graph])
+    _check_suited(backend, options, orbits)
+    options = _settled(options, backend)
+    store: Any = backend.paid if options.store is None else options.store
+    store = (
+        MemoryStore() if store is False else FolderStore(DEFAULT_STORE if store is True else store)
     )
-    origin = {
-        "backend": _backend_key(traits),
-        "address": backend if isinstance(backend, str) else traits.name,
-        "session": settings.mode == "session" or is_session(backend),
-        "remote": runner.remote,
-        "estimates": estimating,
-    }
-    context = [getattr(settings, name) for name in ("shots", "seed", "placements")]
-    return Request(
-        tasks=tasks,
-        keys=task_keys(tasks, [*context, settings.mitigate_readout, origin["backend"]]),
-        settings=settings,
-        store=_open_store(store, traits),
+    ledger = Ledger(store)
+    if record and ledger.damaged:
+        # The keys depend on what the store holds.
+        runner.audit(ledger)
+    tasks = _keyed(
+        tasks, orbits, Keys(options, backend, list(ledger.stored.values())), backend, former
+    )
+    reading = None if orbits is None else {"orbits": list(map(str, orbits)), "normalize": normalize}
+    run = Run(
+        tasks,
+        options,
+        ledger,
+        run_id=digest([[task.key for task in tasks], options.shots, reading])[:12],
         connect=lambda: runner,
-        origin=origin,
-        progress=progress,
+        remote=backend.remote,
+        read=_reader(tasks, reading),
+    )
+    if record:
+        _check_memory(run)
+        run.prepare()
+    if record and isinstance(store, FolderStore):
+        with suppress(OSError if run.complete() else ()):  # type: ignore[arg-type]
+            store.create()
+            store.write_run(run.id, {**_described(run), "reading": reading})
+    return run
+
+
+def sampling_identity(**given: Any) -> list[Any]:
+    """Return what shapes the shots under these options of `sample`, as plain JSON data."""
+    options = Options.of(**given)
+    backend = resolve(options).backend
+    options, named = _settled(options, backend), dict(options.mitigate)
+    readout = named.pop("readout", backend.noisy)
+    shaping = [options.shots, options.seed, readout, options.placements]
+    return [backend.identity(), *shaping, *sorted(named.items())]
+
+
+def _settled(options: Options, backend: Backend) -> Options:
+    """Fill in what the backend decides."""
+    return replace(
+        options,
+        seed=backend.seed if options.seed is None else options.seed,
+        placements=options.placements if backend.device else 1,
     )
 
 
-def reopen(store: FolderStore, run_id: str | None, backend: Any, progress: bool | None) -> Request:
-    """Rebuild a request from its store."""
+def reopen(store: FolderStore, run_id: str | None, backend: Any, progress: bool | None) -> Run:
+    """Rebuild a run from its store."""
     data = store.read_run(run_id)
-    settings, origin = Settings(**data["settings"]), data["origin"]
-    encoding = data["encoding"] and Encoding.from_dict(data["encoding"])
-    tasks = [
-        GraphTask(i, encoding, Graph.from_dict(graph), encoding.check_params(params))
-        for i, (graph, params) in enumerate(zip(data["graphs"], data["params"], strict=True))
-    ]
+    options, origin = Options.of(**data["settings"], progress=progress), data["origin"]
+    name, variant, runtime_options = origin["backend"]
+    encodings = [Encoding.from_dict(item) for item in data["encodings"]]
+    graphs = [Graph.from_dict(item) for item in data["graphs"]]
+    tasks = [_rebuilt(item, encodings, graphs) for item in data["tasks"]]
 
     def connect() -> Runner:
-        given = _from_address(origin["address"]) if backend is None else backend
-        runner = resolve(given, settings, estimating=origin["estimates"])
-        if _backend_key(runner.traits)[:2] != origin["backend"][:2]:
+        if backend is None and not origin["address"]:
+            raise ValueError(f"{name} cannot be found by name. Pass it to open_run as backend=.")
+        given = at_address(origin["address"]) if backend is None else backend
+        runner = resolve(replace(options, backend=given))
+        found = runner.backend
+        # Version 1 did not tell the variants of an IBM device apart.
+        if found.name != name or (found.variant != variant and not data.get("any_variant")):
             raise ValueError(
-                f"This run belongs to {origin['backend'][0]}, and cannot go on with "
-                f"{runner.traits.name}. Pass its own backend to open_run."
+                f"This run belongs to {name}, and cannot go on with {found.name}. "
+                "Pass its own backend to open_run."
             )
         # The rest of the shots are twirled and decoupled as the first were.
-        runner.traits.options.update(origin["backend"][2])
+        found.options.update(runtime_options)
         return runner
 
-    return Request(
-        tasks=tasks,
-        keys=data["keys"],
-        settings=settings,
-        store=store,
-        connect=connect,
-        origin={**origin, "session": settings.mode == "session" or is_session(backend)},
-        progress=progress,
-    )
+    read = _reader(tasks, data["reading"])
+    details = {"run_id": data["id"], "connect": connect, "remote": origin["remote"], "read": read}
+    return Run(tasks, options, Ledger(store), **details)
 
 
-def _backend_key(traits: Traits) -> list[Any]:
-    """Return what shapes the shots. Tags and time limits do not, and may change on a resume."""
-    ignored = ("environment", "max_execution_time", "default_shots")
-    options = {name: value for name, value in traits.options.items() if name not in ignored}
-    return [traits.name, traits.variant, options]
+def _check_suited(backend: Backend, options: Options, orbits: Any) -> None:
+    if options.budget is not None and backend.device is None and not backend.simulated:
+        raise ValueError(f"A budget needs a device, but {backend.name} does not tell its own.")
+    if not backend.estimates:
+        return
+    if orbits is None:
+        raise TypeError(f"{backend.name} is an estimator and gives no shots. Pass its device.")
+    for name in (name for name, chosen in options.mitigate.items() if chosen):
+        raise ValueError(
+            f"Nothing can be added to the estimates of {backend.name}. Pass its device, or "
+            f"mitigate_{name}=False."
+        )
+    if options.placements != 1:
+        raise ValueError("placements applies to a device, not to an estimator.")
 
 
-def _from_address(address: str) -> Any:
-    name = address.removeprefix("rehearsal of ")
-    if name not in ("aer", "native") and not name.lower().startswith(("ibm_", "fake")):
-        raise ValueError(f"{address} cannot be found by name. Pass it to open_run as backend=.")
-    return address if name == address else rehearsal(name)
+def _check_memory(run: Run) -> None:
+    """The shots are held twice: job by job, and joined."""
+    size = 2 * run.options.shots * sum(-(-task.num_bits // 8) for task in run.tasks)
+    if not fits(size):
+        raise ValueError(
+            f"{run.total_shots:,} shots would take {size / 2**30:,.1f} GiB of memory, more than is "
+            "available. Ask for fewer shots, or for fewer graphs at a time."
+        )
 
 
-def _open_store(store: StoreLike, traits: Traits) -> Store:
-    if store is False or (store is None and not traits.paid):
-        return MemoryStore()
-    return FolderStore(DEFAULT_STORE if store is None or store is True else store)
+def _keyed(
+    tasks: Sequence[Task],
+    orbits: Sequence[Orbit] | None,
+    keys: Keys,
+    backend: Backend,
+    former: Callable[[], list[Any]] | None,
+) -> list[Task]:
+    """Key the tasks, in each basis, unless jobs of version 1 hold what was asked of them."""
+    if orbits is None:
+        wanted = keys.keyed(tasks)
+    elif backend.estimates:
+        wanted = keys.keyed([for_estimator(task, orbits) for task in tasks])
+    else:
+        wanted = keys.keyed(in_bases(tasks, orbits))
+    if not keys.has_version1:
+        return wanted
+    identities = former() if former else [task.identity() for task in tasks]
+    if orbits is not None:
+        # Only an estimator could send the rest of these.
+        tasks = [for_estimator(task, orbits) for task in tasks]
+        tasks = tasks if backend.estimates else [replace(task, program=None) for task in tasks]
+        labels = [task.strings.paulis.to_labels() if task.strings else None for task in tasks]
+        identities = [own and [*i, *own] for i, own in zip(identities, labels, strict=True)]
+    begun = {task.position for task in wanted if keys.is_held(task)}
+    older = {
+        t.position: t for t in keys.of_version1(tasks, identities) if t and t.position not in begun
+    }
+    kept = [task for task in wanted if task.position not in older]
+    return sorted([*kept, *older.values()], key=lambda task: task.position)
+
+
+def _reader(tasks: Sequence[Task], reading: Any) -> Callable[[Results], list[Any]]:
+    if reading is None:
+        return lambda results: [results.shots(task) for task in tasks]
+    orbits = as_orbits(reading["orbits"])
+    return lambda results: read_orbits(tasks, orbits, results, normalize=reading["normalize"])
+
+
+def _described(run: Run) -> dict[str, Any]:
+    """Return what `reopen` needs. It holds no credential, and nothing compiled."""
+    encodings: dict[Encoding, int] = {}
+    graphs: dict[int, tuple[int, Graph]] = {}
+    tasks = []
+    for task in run.tasks:
+        item = {name: getattr(task, name) for name in ("position", "key", "ranges", "mitigations")}
+        if task.encoding and task.graph and not (task.shift or task.strings):
+            item["encoding"] = encodings.setdefault(task.encoding, len(encodings))
+            item["graph"] = graphs.setdefault(id(task.graph), (len(graphs), task.graph))[0]
+            item |= {"params": task.params.tolist(), "basis": task.basis}
+        tasks.append(item)
+    backend = run.runner.backend
+    return {
+        "settings": run.options.to_dict(),
+        "origin": {
+            "backend": backend.identity(),
+            "address": backend.address,
+            "remote": backend.remote,
+        },
+        "encodings": [encoding.to_dict() for encoding in encodings],
+        "graphs": [graph.to_dict() for _, graph in graphs.values()],
+        "tasks": tasks,
+    }
+
+
+def _rebuilt(item: dict[str, Any], encodings: list[Encoding], graphs: list[Graph]) -> Task:
+    kept = {**item, "ranges": tuple(item["ranges"]), "mitigations": tuple(item["mitigations"])}
+    if "encoding" in item:
+        encoding, graph = encodings[item["encoding"]], graphs[item["graph"]]
+        program = encoding.program(graph).in_basis(item["basis"])
+        kept |= {"encoding": encoding, "graph": graph, "program": program}
+        kept["params"] = encoding.check_params(item["params"])
+    return Task(**kept)

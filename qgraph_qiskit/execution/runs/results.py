@@ -1,115 +1,78 @@
-"""From the outputs of a run's jobs to one `Shots` for each task."""
+"""From the pieces of a run's finished jobs to one `Shots` for each task."""
 
 import itertools
 from collections import defaultdict
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from qiskit.primitives import BitArray
 
-from qgraph_qiskit.execution.runs.ledger import Ledger
-from qgraph_qiskit.execution.runs.records import Output, Record
-from qgraph_qiskit.execution.runs.request import Request
-from qgraph_qiskit.execution.tasks import GraphTask
-from qgraph_qiskit.measurement import Calibration, Shots
+from qgraph_qiskit.execution.backends.base import RAW
+from qgraph_qiskit.execution.mitigation import MITIGATIONS
+from qgraph_qiskit.execution.runs.jobs import Job, Piece
+from qgraph_qiskit.execution.tasks import Task
+from qgraph_qiskit.measurement import Shots
 
 
-class Part(NamedTuple):
-    """Circuit number `circuit` of a finished job."""
+class Results:
+    """What some jobs have returned so far."""
 
-    record: Record
-    circuit: int
-    output: Output
+    def __init__(self, jobs: Sequence[Job]) -> None:
+        self._mitigations = {name: kind() for name, kind in MITIGATIONS.items()}
+        self._pieces: dict[str | None, dict[Job, list[Piece]]] = defaultdict(dict)
+        for job in jobs:
+            for piece in job.pieces if job.done else ():
+                self._pieces[piece.key].setdefault(job, []).append(piece)
 
+    def parts(self, task: Task) -> dict[Job, tuple[list[Piece], list[Piece]]]:
+        """Return a task's own and shared pieces by job, without shots beyond those it wants."""
+        jobs = sorted(self._pieces[task.key].items(), key=lambda item: item[1][0].start)
+        return {
+            job: (
+                [_clipped(p, stop) for p in own if p.role != RAW or p.start < stop],
+                self._pieces[None].get(job, []),
+            )
+            for _, start, stop in task.ranges
+            for job, own in jobs
+            if start <= own[0].start < stop
+        }
 
-def finished_parts(request: Request, ledger: Ledger) -> list[list[Part]]:
-    """Return the finished parts of each task, in the order of their shots."""
-    found = defaultdict(list)
-    for record in ledger.records:
-        for index, output in enumerate(ledger.outputs.get(record.tag, [])[: len(record.pieces)]):
-            found[record.pieces[index].key].append(Part(record, index, output))
-    return [
-        sorted(found[key], key=lambda part: part.record.pieces[part.circuit].start)
-        for key in request.keys
-    ]
-
-
-def assemble(request: Request, ledger: Ledger) -> list[Shots | None]:
-    """Return each task's shots so far, or None."""
-    if request.origin["estimates"]:
-        raise TypeError("This run holds estimates, not shots: repeat the call that started it.")
-    parts = finished_parts(request, ledger)
-    records = {part.record.tag: part.record for task in parts for part in task}
-    readouts = {
-        tag: _Readout(record.calibrated, ledger.outputs[tag][-2:])
-        for tag, record in records.items()
-        if record.calibrated
-    }
-    tasks: Any = request.tasks or [None] * len(parts)
-    return [
-        _joined(own, task, readouts) if own else None
-        for task, own in zip(tasks, parts, strict=True)
-    ]
-
-
-class _Readout:
-    """The readout errors of every qubit that one job calibrated."""
-
-    def __init__(self, qubits: list[int], outputs: list[Output]) -> None:
-        self._column = {qubit: k for k, qubit in enumerate(qubits)}
-        zeros, ones = (BitArray(output.data, len(qubits)) for output in outputs)
-        self._all = Calibration.from_bits(zeros, ones)
-        self._shots = [
-            _effective_shots(bits, output.randomizations)
-            for bits, output in zip((zeros, ones), outputs, strict=True)
-        ]
-
-    def of(self, qubits: list[int]) -> Calibration:
-        """Return the calibration of the nodes that were read from these qubits."""
-        kept = [self._column[qubit] for qubit in qubits]
-        zeros, ones = (int(shots[kept].min()) for shots in self._shots)
-        return Calibration(self._all.p1_given_0[kept], self._all.p0_given_1[kept], (zeros, ones))
+    def shots(self, task: Task) -> Shots | None:
+        """Return a task's shots, with all that its mitigations add; None if none are in."""
+        if not (parts := self.parts(task)):
+            return None
+        raw = [piece for own, _ in parts.values() for piece in own if piece.role == RAW]
+        bits = [piece.bits() for piece in raw]
+        placements = [tuple(piece.qubits) for piece in raw]
+        blocks = [size for piece in raw for size in piece.blocks]
+        if not blocks and len(set(placements)) > 1:
+            runs = itertools.groupby(raw, key=lambda piece: piece.qubits)
+            blocks = [sum(len(piece.data) for piece in run) for _, run in runs]
+        metadata = dict(raw[0].metadata)
+        if "estimated_fidelity" in metadata:
+            fidelities = [piece.metadata["estimated_fidelity"] for piece in raw]
+            metadata["estimated_fidelity"] = float(np.mean(fidelities))
+            metadata["qubits"] = list(dict.fromkeys(placements))
+        if job_ids := [job.job_id for job in parts if job.job_id]:
+            metadata["job_ids"] = job_ids
+        details: dict[str, Any] = {
+            "bits": BitArray(np.concatenate([part.array for part in bits]), len(placements[0])),
+            "graph": task.graph,
+            "params": task.params if task.graph and not (task.shift or task.basis) else None,
+            "blocks": blocks or None,
+            "draw": [(p.draw, 0, part.num_shots) for p, part in zip(raw, bits, strict=True)],
+            "ideal": all(job.ideal for job in parts),
+        }
+        for name in task.mitigations:
+            details |= self._mitigations[name].combine(list(parts.values()))
+            metadata |= details.pop("metadata", {})
+        return Shots(**details, metadata=metadata)
 
 
-def _effective_shots(bits: BitArray, randomizations: int) -> np.ndarray:
-    """Return how many independent shots each qubit's error rate is worth.
-
-    A twirl block reads a qubit either flipped or not, so unequal errors on 0 and 1 make the
-    blocks scatter far more than their shots would.
-    """
-    if randomizations < 2:
-        return np.full(bits.num_bits, bits.num_shots)
-    blocks = bits.to_bool_array(order="little").reshape(randomizations, -1, bits.num_bits)
-    rates = blocks.mean(axis=1)
-    mean, variance = rates.mean(axis=0), rates.var(axis=0, ddof=1) / randomizations
-    worth = np.divide(
-        mean * (1 - mean), variance, where=variance > 0, out=np.full_like(mean, np.inf)
-    )
-    return np.clip(worth, randomizations, bits.num_shots)
-
-
-def _joined(parts: list[Part], task: Any, readouts: dict[str, _Readout]) -> Shots:
-    calibrations, blocks, placements = [], [], []
-    for record, index, (data, randomizations) in parts:
-        placements.append(tuple(record.qubits[index]))
-        blocks += [len(data) // max(randomizations, 1)] * randomizations
-        if record.calibrated:
-            calibrations.append((readouts[record.tag].of(record.qubits[index]), len(data)))
-    if not blocks and len(set(placements)) > 1:
-        runs = itertools.groupby(zip(placements, parts, strict=True), key=lambda pair: pair[0])
-        blocks = [sum(len(part.output.data) for _, part in run) for _, run in runs]
-    metadata = dict(parts[0].record.metadata[parts[0].circuit])
-    if "estimated_fidelity" in metadata:
-        fidelities = [part.record.metadata[part.circuit]["estimated_fidelity"] for part in parts]
-        metadata["estimated_fidelity"] = float(np.mean(fidelities))
-        metadata["qubits"] = list(dict.fromkeys(placements))
-    if job_ids := [part.record.job_id for part in parts if part.record.job_id]:
-        metadata["job_ids"] = job_ids
-    origin = {"graph": task.graph, "params": task.params} if isinstance(task, GraphTask) else {}
-    return Shots(
-        BitArray(np.concatenate([part.output.data for part in parts]), len(placements[0])),
-        calibration=calibrations or None,
-        blocks=blocks or None,
-        metadata=metadata,
-        **origin,  # type: ignore[arg-type]
-    )
+def _clipped(piece: Piece, stop: int) -> Piece:
+    """Keep the user's shots up to `stop`: whole blocks of them, if they were twirled."""
+    if piece.role != RAW or (wanted := stop - piece.start) >= piece.shots:
+        return piece
+    return replace(piece, data=piece.data[: -(-len(piece.data) * wanted // piece.shots)])

@@ -4,24 +4,31 @@ import json
 import os
 import threading
 import warnings
-import zipfile
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from filelock import FileLock, Timeout
 
-from qgraph_qiskit._util.files import atomic_write, check_format, format_header
-from qgraph_qiskit.execution.runs.records import VERSION, Output, Record
+from qgraph_qiskit._util.files import (
+    DamagedFileError,
+    atomic_write,
+    check_format,
+    format_header,
+    read_npz,
+    write_npz,
+)
+from qgraph_qiskit.execution.runs.jobs import VERSION, Job
+from qgraph_qiskit.execution.runs.version1 import upgraded_outputs, upgraded_run
 
-Result = tuple[Record, list[Output]]
+DEFAULT_STORE = "qgraph_runs"
 
 _UNREADABLE = (json.JSONDecodeError, UnicodeDecodeError)
 
 # Results that the disk refused. Some cannot be fetched twice, so they wait here for the next try.
-_unwritten: dict[Path, Result] = {}
+_unwritten: dict[Path, Job] = {}
 
 
 class FolderStore:
@@ -43,52 +50,49 @@ class FolderStore:
         names = os.listdir(folder) if folder.is_dir() else []
         return {name.partition(".")[0] for name in names if name.startswith("qgraph-")}
 
-    def record(self, tag: str) -> Record | None:
+    def job(self, tag: str) -> Job | None:
         """Return a job's record, from the copy beside its shots if need be; None if damaged."""
         try:
-            return Record.from_json(self._file(tag, "json").read_bytes())
+            return Job.from_json(self._file(tag, "json").read_bytes())
         except (FileNotFoundError, *_UNREADABLE):
-            result = self.result(tag)
-            return result[0] if result else None
+            return self.result(tag)
 
-    def write(self, record: Record) -> None:
+    def write(self, job: Job) -> None:
         """Store a job's record."""
-        with atomic_write(self._file(record.tag, "json")) as file:
-            file.write(record.to_json().encode())
+        with atomic_write(self._file(job.tag, "json")) as file:
+            file.write(job.to_json().encode())
 
-    def result(self, tag: str) -> Result | None:
-        """Return a finished job's record and outputs; None if they are absent or damaged."""
+    def result(self, tag: str) -> Job | None:
+        """Return a finished job with its results; None if they are absent or damaged."""
         path = self._file(tag, "npz")
         if (held := _unwritten.get(path)) is not None:
             with suppress(OSError):
-                self.write_result(*held)
+                self.write_result(held)
             return held
         try:
-            with path.open("rb") as file, np.lib.npyio.NpzFile(file) as arrays:
-                text, counts = arrays["record"].tobytes(), arrays["randomizations"].tolist()
-                outputs = [Output(arrays[f"data{i}"], k) for i, k in enumerate(counts)]
+            record, arrays = read_npz(path, "job", VERSION, "record")
         except FileNotFoundError:
             return None
-        except (zipfile.BadZipFile, EOFError, KeyError, ValueError):
+        except DamagedFileError:
             warnings.warn(
                 f"{path} is damaged. Its shots will be fetched again from the service, or taken "
                 "again where no service holds them.",
                 stacklevel=2,
             )
             return None
-        return Record.from_json(text), outputs
+        job = Job.from_dict(record)
+        arrays = upgraded_outputs(arrays) if record["version"] == 1 else arrays
+        pieces = [replace(piece, data=arrays[f"data{k}"]) for k, piece in enumerate(job.pieces)]
+        return replace(job, pieces=tuple(pieces))
 
-    def write_result(self, record: Record, outputs: list[Output]) -> None:
-        """Store a finished job, with its own copy of the record."""
-        path = self._file(record.tag, "npz")
-        arrays: dict[str, Any] = {f"data{i}": output.data for i, output in enumerate(outputs)}
-        arrays["record"] = np.frombuffer(record.to_json().encode(), np.uint8)
-        arrays["randomizations"] = np.array([output.randomizations for output in outputs])
-        _unwritten[path] = record, outputs
-        with atomic_write(path) as file:
-            np.savez(file, **arrays)
+    def write_result(self, job: Job) -> None:
+        """Store a finished job's results, with their own copy of the record."""
+        path = self._file(job.tag, "npz")
+        _unwritten[path] = job
+        arrays = {f"data{k}": piece.data for k, piece in enumerate(job.pieces)}
+        write_npz(path, job.to_dict(), arrays, "record")
         _unwritten.pop(path, None)
-        self.write(record)
+        self.write(job)
 
     def claiming(self) -> AbstractContextManager[Any]:
         """Lock the whole store, briefly, to record a new job that overlaps no other."""
@@ -130,8 +134,8 @@ class FolderStore:
                 f"{matches[-1]} is damaged. No shots are lost: repeat the call to sample or "
                 "submit, which writes it again and reattaches."
             ) from None
-        check_format(request, "run", VERSION)
-        return request
+        request = upgraded_run(request) if check_format(request, "run", VERSION) == 1 else request
+        return {**request, "id": matches[-1].stem}
 
     def cancel(self, run_id: str) -> None:
         """Tell every process that works on a run to send no more of it."""
@@ -154,26 +158,23 @@ class MemoryStore:
     path = None
 
     def __init__(self) -> None:
-        self._records: dict[str, Record] = {}
-        self._results: dict[str, Result] = {}
+        self._jobs: dict[str, Job] = {}
         self._locks: dict[str, threading.Lock] = {}
         self._cancelled = False
 
     def tags(self) -> set[str]:
-        return set(self._records)
+        return set(self._jobs)
 
-    def record(self, tag: str) -> Record | None:
-        return self._records[tag]
+    def job(self, tag: str) -> Job | None:
+        return self._jobs[tag]
 
-    def write(self, record: Record) -> None:
-        self._records[record.tag] = record
+    def write(self, job: Job) -> None:
+        self._jobs[job.tag] = job
 
-    def result(self, tag: str) -> Result | None:
-        return self._results.get(tag)
+    def result(self, tag: str) -> Job | None:
+        return None
 
-    def write_result(self, record: Record, outputs: list[Output]) -> None:
-        self._results[record.tag] = record, outputs
-        self.write(record)
+    write_result = write
 
     def claiming(self) -> AbstractContextManager[Any]:
         return self._locks.setdefault("store", threading.Lock())

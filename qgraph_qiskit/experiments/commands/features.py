@@ -197,7 +197,7 @@ def _caption(config: Config) -> str:
         )
     lines[-1] += ", normalised to [-1, 1]" * config.normalize
     if sampling.store and not sampling.exact:
-        from qgraph_qiskit.execution.runs.request import DEFAULT_STORE
+        from qgraph_qiskit.execution.runs.store import DEFAULT_STORE
 
         folder = DEFAULT_STORE if sampling.store is True else sampling.store
         lines.append(f"Shots: kept in {folder}, and reused by the same command")
