@@ -8,10 +8,11 @@ formula such errors add up, so here nothing above rounding is neglected.
 from __future__ import annotations
 
 import numpy as np
-from qiskit import QuantumCircuit
+from qiskit import QiskitError, QuantumCircuit
 from qiskit.circuit import Qubit
 from qiskit.circuit.library import CXGate, CZGate, ECRGate, UnitaryGate
-from qiskit.synthesis import TwoQubitBasisDecomposer, TwoQubitWeylDecomposition
+from qiskit.quantum_info import Clifford, Operator
+from qiskit.synthesis import TwoQubitBasisDecomposer, TwoQubitWeylDecomposition, synth_clifford_bm
 from qiskit.transpiler.passes import ConsolidateBlocks
 
 _ROUNDING = 1e-11
@@ -26,11 +27,26 @@ def fused(circuit: QuantumCircuit) -> QuantumCircuit:
         return circuit
     result, decomposer = circuit.copy_empty_like(), TwoQubitBasisDecomposer(CXGate())
     for instruction in merged.data:
-        if instruction.name == "unitary" and len(instruction.qubits) == 2:
-            _append(result, _layers(instruction.matrix, decomposer), instruction.qubits)
-        else:
+        if instruction.name != "unitary" or len(instruction.qubits) != 2:
             result._append(instruction)
+        elif (clifford := _as_clifford(instruction.matrix)) is not None:
+            result.compose(clifford, instruction.qubits, inplace=True)
+        else:
+            _append(result, _layers(instruction.matrix, decomposer), instruction.qubits)
     return result
+
+
+def _as_clifford(matrix: np.ndarray) -> QuantumCircuit | None:
+    """Return Clifford gates for a Clifford run, so that a stabiliser simulator can follow them."""
+    quarters = 4 * abs(matrix) ** 2
+    if abs(quarters - quarters.round()).max() > _ROUNDING:
+        return None
+    try:
+        clifford = Clifford.from_matrix(matrix)
+    except QiskitError:
+        return None
+    is_same = Operator(matrix).equiv(clifford.to_matrix(), rtol=0, atol=_ROUNDING)
+    return synth_clifford_bm(clifford) if is_same else None
 
 
 def _layers(matrix: np.ndarray, decomposer: TwoQubitBasisDecomposer) -> list[np.ndarray]:
