@@ -124,6 +124,11 @@ def split_arcs(graph: Graph) -> Arcs:
     return Arcs(ends, weights, linear, (loop_total, total), (loop_norm, norm), scales)
 
 
+def edge_list(graph: Graph) -> np.ndarray:
+    """Return each pair of different nodes with an arc either way, rising; shape (edges, 2)."""
+    return np.unique(np.sort(split_arcs(graph).ends, axis=1), axis=0)
+
+
 def serial_product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     """Multiply matrices, in slices that BLAS keeps on one thread unless the job is large.
 
