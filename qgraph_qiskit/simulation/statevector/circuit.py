@@ -1,7 +1,7 @@
 """A whole `Program` on a state vector: its state, and the adjoint method."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from qgraph_qiskit.encoding import Exponential, Program, Rotation
 from qgraph_qiskit.simulation.statevector.exponential import Propagator, simplified
 from qgraph_qiskit.simulation.statevector.layers import Layers
-from qgraph_qiskit.simulation.statevector.register import initial_table, register_for
+from qgraph_qiskit.simulation.statevector.register import Register
 
 # Below this, the extra passes of a folded state cost more than folding saves.
 _FEWEST_FOLDED = 11
@@ -22,12 +22,11 @@ class Circuit:
 
     Args:
         program: What to run.
-        folded: Whether to store half of the state; only if `can_fold` allows it.
+        register: Where; a folded one only if `can_fold` allows it.
     """
 
-    def __init__(self, program: Program, folded: bool) -> None:
-        self.register = register = register_for(program.num_qubits, folded)
-        self.seed = initial_table(register, program.initial_state)
+    def __init__(self, program: Program, register: Register) -> None:
+        self.register, self.initial = register, program.initial_state
         steps: list[Layers | Propagator] = []
         simplest: Sequence[Any] = program.operations
         if Exponential in map(type, simplest):
@@ -41,24 +40,28 @@ class Circuit:
         self.first = steps[0] if steps and isinstance(steps[0], Layers) else Layers(register, [])
         self.rest = steps[1:] if self.first in steps else steps
 
-    def run(self, params: np.ndarray) -> np.ndarray:
+    def run(self, params: np.ndarray) -> Any:
         """Return the final state."""
         state, numbers = self.register.empty(), params.tolist()
-        self.first.forward(state, numbers, self.seed)
+        self.first.forward(state, numbers, self.initial)
         for step in self.rest:
             step.forward(state, numbers)
         return state
 
-    def gradient(self, params: np.ndarray, state: np.ndarray, adjoint: np.ndarray) -> np.ndarray:
+    def gradient(self, params: np.ndarray, state: Any, adjoint: Any) -> np.ndarray:
         """Return the gradient of <state| O |state>, given O |state>. Both are overwritten."""
-        numbers, gradient = params.tolist(), np.zeros(len(params))
-        for step in reversed([self.first, *self.rest]):
-            for angle, slope in step.backward((state, adjoint), numbers):
-                # A plain parameter is by far the commonest angle, and the general rule is slow.
-                if len(angle.factors) == 1:
-                    gradient[angle.factors[0]] += angle.scale * slope
-                else:
-                    angle.add_gradient(params, slope, gradient)
+        numbers, steps = params.tolist(), reversed([self.first, *self.rest])
+        return self.chain(params, (step.backward((state, adjoint), numbers) for step in steps))
+
+    def chain(self, params: np.ndarray, slopes: Iterable[Any]) -> np.ndarray:
+        """Return the gradient by the parameters, given each step's slopes by its angles."""
+        gradient = np.zeros(len(params))
+        for angle, slope in itertools.chain.from_iterable(slopes):
+            # A plain parameter is by far the commonest angle, and the general rule is slow.
+            if len(angle.factors) == 1:
+                gradient[angle.factors[0]] += angle.scale * slope
+            else:
+                angle.add_gradient(params, slope, gradient)
         return gradient * (4.0 if self.register.folded else 2.0)
 
 

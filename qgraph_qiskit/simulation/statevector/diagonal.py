@@ -7,7 +7,7 @@ the indices name. So an orbit is a few such functions times low-weight strings.
 import functools
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,11 +15,6 @@ from qgraph_qiskit.graphs import Graph
 from qgraph_qiskit.graphs.features import flat_entries
 from qgraph_qiskit.measurement import Moments, weight_kernel
 from qgraph_qiskit.simulation.statevector.contraction import contract, expand, lower_assignments
-from qgraph_qiskit.simulation.statevector.reductions import (
-    add_correlations,
-    add_diagonal,
-    add_moments,
-)
 from qgraph_qiskit.simulation.statevector.register import Register, States
 from qgraph_qiskit.symmetry import Orbit
 from qgraph_qiskit.symmetry.classical import output_shape
@@ -68,9 +63,17 @@ class DiagonalReadout:
         if len(self.masks) > _FEWEST_MERGED:
             self.masks, self.copies = np.unique(self.masks, return_inverse=True)
 
-    def values(self, state: np.ndarray) -> list[np.ndarray]:
+    def values(self, state: Any) -> list[np.ndarray]:
         """Return each orbit's value."""
-        table = correlations(self.register, state, self.functions, self.masks)
+        return self.contract(self.register.correlations(state, self.functions, self.masks))
+
+    def add_adjoint(self, states: States, cotangents: Sequence[np.ndarray]) -> None:
+        """Add to the second state the first times the sum of operators times cotangents."""
+        self.register.add_diagonal(states, self.functions, self.masks, self.expand(cotangents))
+
+    def contract(self, table: np.ndarray) -> list[np.ndarray]:
+        """Return each orbit's value, from the register's `correlations`."""
+        table = 2 * table if self.register.folded else table
         table = table if self.copies is None else table.take(self.copies, axis=1)
         result: list = [None] * self.size
         for group, first, terms in self.parts:
@@ -80,37 +83,21 @@ class DiagonalReadout:
                 result[position] = values[k]
         return result
 
-    def add_adjoint(self, states: States, cotangents: Sequence[np.ndarray]) -> None:
-        """Add to the second state the first times the sum of operators times cotangents."""
+    def expand(self, cotangents: Sequence[np.ndarray]) -> np.ndarray:
+        """Return the weight of each function times each string in the orbits times cotangents."""
         table = np.zeros((len(self.functions), self.columns))
         for group, first, terms in self.parts:
             rows = np.array([cotangents[position] for position in group.positions])
             expand(table, first, group.factors, terms, rows.reshape(len(rows), -1))
         if self.copies is not None:
             table = np.array([np.bincount(self.copies, row) for row in table])
-        probes = self.functions, self.masks
-        self.register.run(add_diagonal, states, self.register.bits, probes, table)
+        return table
 
 
-def correlations(
-    register: Register, state: np.ndarray, functions: np.ndarray, masks: np.ndarray
-) -> np.ndarray:
-    """Return E[function times Z-string], for functions from `Register.by_weight`.
-
-    On a folded state, only combinations that flipping every spin keeps are meaningful.
-    """
-    table = np.zeros((len(functions), len(masks)))
-    register.add(add_correlations, state, register.bits, (functions, masks), out=table)
-    return 2 * table if register.folded else table
-
-
-def moments(register: Register, state: np.ndarray, graph: Graph) -> Moments:
+def moments(register: Register, state: Any, graph: Graph) -> Moments:
     """Return the moments by Hamming weight that all of M1-M3 follow from."""
     n, arcs = graph.num_nodes, graph.tensor("x")
-    # Copies, because Numba compiles again for read-only or strided arrays.
-    ising = arcs.indices.copy(), arcs.values.copy()
-    table = np.zeros((register.width + 1, register.width + 2))
-    table = register.add(add_moments, state, register.bits, ising, out=table)[: n + 1]
+    table = register.weight_sums(state, arcs.indices, arcs.values)[: n + 1]
     spins = table[:, :n]
     if register.folded:
         table, spins = table + table[::-1], spins - spins[::-1]

@@ -1,5 +1,6 @@
 """The state-vector engine, as the dispatcher and the light cones use it."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -10,7 +11,8 @@ from qgraph_qiskit.encoding import Program
 from qgraph_qiskit.measurement import Moments
 from qgraph_qiskit.simulation.engine import Cost, Evaluation, Task
 from qgraph_qiskit.simulation.statevector.circuit import Circuit, can_fold
-from qgraph_qiskit.simulation.statevector.diagonal import correlations, moments
+from qgraph_qiskit.simulation.statevector.cpu import cpu_register
+from qgraph_qiskit.simulation.statevector.diagonal import moments
 from qgraph_qiskit.simulation.statevector.exponential import needs_series
 from qgraph_qiskit.simulation.statevector.paulis import to_masks
 from qgraph_qiskit.simulation.statevector.readout import (
@@ -20,8 +22,7 @@ from qgraph_qiskit.simulation.statevector.readout import (
     split_like,
     string_means,
 )
-from qgraph_qiskit.simulation.statevector.reductions import add_diagonal
-from qgraph_qiskit.simulation.statevector.sampling import sample_bits
+from qgraph_qiskit.simulation.statevector.register import Register
 from qgraph_qiskit.simulation.statevector.simd import LANES
 from qgraph_qiskit.simulation.statevector.tangents import forward_jacobian, has_tangents
 from qgraph_qiskit.simulation.zeros import parts_of
@@ -80,8 +81,8 @@ def effort(program: Program, share: Any = 1.0) -> tuple[float, Any, int]:
 class Simulation:
     """A task lowered once, for any parameters."""
 
-    def __init__(self, task: Task) -> None:
-        self.task, self.circuit = task, Circuit(task.program, folds(task))
+    def __init__(self, task: Task, register: Register) -> None:
+        self.task, self.circuit = task, Circuit(task.program, register)
         if task.orbits:
             self.readout = Readout(self.circuit.register, task.program.graph, task.orbits)
 
@@ -108,7 +109,20 @@ class Simulation:
 
     def sample(self, params: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Return independent Z-basis outcomes of shape (shots, n)."""
-        return sample_bits(self.circuit.register, self.circuit.run(params), self.task.shots, rng)
+        register, state, shots = self.circuit.register, self.circuit.run(params), self.task.shots
+        # Each part of the state gets its share, so no table of all probabilities is needed.
+        masses = register.masses(state)
+        counts = rng.multinomial(shots, masses / masses.sum())
+        bounds = np.concatenate([[0], np.cumsum(counts)])
+        thresholds = rng.random(shots) * masses.repeat(counts)
+        for part in np.flatnonzero(counts > 1):
+            thresholds[bounds[part] : bounds[part + 1]].sort()
+        outcomes = register.locate(state, bounds, thresholds).astype("<i8", copy=False)
+        rng.shuffle(outcomes)
+        if register.folded:
+            outcomes ^= -rng.integers(2, size=shots)
+        packed = outcomes.view(np.uint8).reshape(shots, 8)
+        return np.unpackbits(packed, axis=1, count=register.num_qubits, bitorder="little")
 
     def amplitudes(self, params: np.ndarray) -> np.ndarray:
         """Return the complex state, with the global phase that the kernels leave out."""
@@ -124,7 +138,9 @@ class Simulation:
         return state[: 2**program.num_qubits]
 
 
-prepare = Simulation
+def prepare(task: Task) -> Simulation:
+    """Lower a task for the processor."""
+    return Simulation(task, cpu_register(task.program.num_qubits, folds(task)))
 
 
 def string_values(
@@ -132,25 +148,27 @@ def string_values(
 ) -> list[np.ndarray]:
     """Return the expectation of every string, whatever its coefficient."""
     flips, masks = to_masks(strings)
-    circuit = Circuit(program, not flips.any() and can_fold(program))
-    register, state = circuit.register, circuit.run(params)
+    register = cpu_register(program.num_qubits, not flips.any() and can_fold(program))
+    circuit = Circuit(program, register)
+    state = circuit.run(params)
     if flips.any():
         return string_means(register, state, strings)
-    (means,) = correlations(register, state, register.constant, masks)
-    return split_like(strings, means * _kept(masks, register.folded))
+    (means,) = register.correlations(state, _constant(register), masks)
+    return split_like(strings, means * (1 + register.folded) * _kept(masks, register.folded))
 
 
 def string_vjp(program: Program, params: np.ndarray, strings: Sequence[Strings]) -> np.ndarray:
     """Return the gradient of the sum of the strings times their coefficients."""
     flips, masks = to_masks(strings)
-    circuit = Circuit(program, not flips.any() and can_fold(program))
-    register, states = circuit.register, (circuit.run(params), circuit.register.zeros())
+    register = cpu_register(program.num_qubits, not flips.any() and can_fold(program))
+    circuit = Circuit(program, register)
+    states = circuit.run(params), register.zeros()
     coefficients = np.concatenate([[], *(part.coefficients for part in strings)])
     if flips.any():
         add_strings_times(register, states, strings, coefficients)
     else:
         weights = (coefficients * _kept(masks, register.folded))[None]
-        register.run(add_diagonal, states, register.bits, (register.constant, masks), weights)
+        register.add_diagonal(states, _constant(register), masks, weights)
     return circuit.gradient(params, *states)
 
 
@@ -161,6 +179,11 @@ def folds(task: Task) -> bool:
         and can_fold(task.program)
         and all(orbit.is_diagonal for orbit in task.orbits)
     )
+
+
+@functools.cache
+def _constant(register: Register) -> np.ndarray:
+    return register.by_weight(np.ones((1, register.num_qubits + 1)))
 
 
 def _kept(masks: np.ndarray, folded: bool) -> np.ndarray:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from qgraph_qiskit.encoding import Angle, Exponential, Operation, Rotation
-from qgraph_qiskit.simulation.statevector.paulis import add_products, overlaps, to_masks
+from qgraph_qiskit.simulation.statevector.paulis import to_masks
 from qgraph_qiskit.simulation.statevector.register import Register, States
 from qgraph_qiskit.symmetry import Strings
 
@@ -42,7 +42,7 @@ class Propagator:
         means, time = np.zeros(len(generator)), 1.0
         for node, weight in self._quadrature(abs(generator).sum()):
             self._evolve(states, generator * (node - time))
-            means += overlaps(self.register, states, self.paulis, -1j * weight)
+            means += self.register.overlaps(states, self.paulis, -1j * weight)
             time = node
         self._evolve(states, generator * -time)
         slopes = np.bincount(self.owners, means * self.coefficients, len(self.angles))
@@ -90,11 +90,11 @@ class Propagator:
         register = self.register
         current, previous = register.empty(), register.zeros()
         current[:] = state
-        state *= series[0].real
+        state *= float(series[0])
         for k in range(1, len(series)):
-            add_products(register, (current, previous), self.paulis, doubled / (1 + (k == 1)))
+            register.add_products((current, previous), self.paulis, doubled / (1 + (k == 1)))
             current, previous = previous, current
-            add_products(register, (current, state), _IDENTITY, 2 * series[k : k + 1])
+            register.add_products((current, state), _IDENTITY, 2 * series[k : k + 1])
 
 
 def needs_series(operation: Operation) -> bool:

@@ -6,15 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from qgraph_qiskit.encoding import AXES, Angle, Rotation
+from qgraph_qiskit.encoding import AXES, Angle, InitialState, Rotation
 from qgraph_qiskit.simulation.statevector.fusion import fuse, unfuse
-from qgraph_qiskit.simulation.statevector.register import Register, States
-from qgraph_qiskit.simulation.statevector.sweeps import schedule, sweep
+from qgraph_qiskit.simulation.statevector.register import Register, Stages, States
 from qgraph_qiskit.symmetry import Strings
 
 Row = tuple[int, int]
 
-NOTHING = np.empty(0)
 _TO_Z, _FROM_Z = Angle(1.0), Angle(-1.0)
 
 
@@ -43,48 +41,35 @@ class Layers:
         self.masks = _joined(built.masks, np.int64)
         self.coefficients = _joined(built.coefficients, np.float64)
         self.fields = np.array(built.fields).reshape(-1, register.width, 3)
-        self._calls = _calls(register, len(built.bounds) // 2 - 1)
-        self._bound: tuple[Any, tuple[np.ndarray, ...]] = None, ()
+        self._bound: tuple[Any, Any] = None, None
 
-    def forward(self, state: np.ndarray, params: Sequence[float], seed: Any = NOTHING) -> None:
-        """Apply the layers to `state`, or to the state of an `initial_table` if one is given."""
-        arrays = self._bind(params)
-        for rows, _ in self._calls:
-            self.register.run(sweep, (state, NOTHING), rows, arrays, seed, None)
-            seed = NOTHING
+    def forward(
+        self, state: Any, params: Sequence[float], initial: InitialState | None = None
+    ) -> None:
+        """Apply the layers to `state` or, in its place, to an initial one."""
+        self.register.forward(state, self.bind(params), initial)
 
     def backward(self, states: States, params: Sequence[float]) -> Any:
-        """Undo the layers on a state and its adjoint.
+        """Undo the layers on a state and its adjoint, and return their `slopes`."""
+        stages = self.bind(params)
+        return self.slopes(stages, self.register.backward(states, stages))
 
-        Returns:
-            Pairs of an angle and Im <adjoint| its generator |state>.
-        """
-        arrays = self._bind(params)
-        size = len(self.angles) + 3 * self.register.width * (len(self.bounds) // 2)
-        out = np.zeros(size)
-        for _, rows in reversed(self._calls):
-            self.register.add(sweep, states, rows, arrays, NOTHING, out=out)
-        unfuse(self.bounds, self.operations, arrays[2], self.fields, arrays[5], out)
-        return zip(self.angles, out[: len(self.angles)].tolist(), strict=True)
+    def slopes(self, stages: Stages, found: np.ndarray) -> Any:
+        """Return pairs of an angle and Im <adjoint| its generator |state>, from a backward pass."""
+        unfuse(self.bounds, self.operations, stages.angles, self.fields, stages.euler, found)
+        return zip(self.angles, found[: len(self.angles)].tolist(), strict=True)
 
-    def _bind(self, params: Sequence[float]) -> tuple[np.ndarray, ...]:
+    def bind(self, params: Sequence[float]) -> Stages:
         """Return the kernels' arrays. The last ones are kept, for the backward pass."""
-        last, arrays = self._bound
+        last, stages = self._bound
         if params != last:
             angles = np.array([angle.value(params) for angle in self.angles], dtype=float)
             euler = fuse(self.bounds, self.operations, angles, self.fields)
-            arrays = self.bounds, self.operations, angles, self.masks, self.coefficients, euler
-            self._bound = params, arrays
-        return arrays
-
-
-@functools.lru_cache(maxsize=1024)
-def _calls(register: Register, mixers: int) -> list[tuple[np.ndarray, np.ndarray]]:
-    """Return the sweeps of each kernel call, in forward and in backward order."""
-    rows = schedule(register.width, register.folded, mixers)
-    # Threads must all finish one sweep before the next; a lone thread can do them all at a call.
-    parts = np.split(rows, len(rows) if len(register.pieces) > 1 else 1)
-    return [(part, part[::-1].copy()) for part in parts]
+            stages = Stages(
+                self.bounds, self.operations, angles, self.masks, self.coefficients, euler
+            )
+            self._bound = params, stages
+        return stages
 
 
 @functools.lru_cache(maxsize=64)

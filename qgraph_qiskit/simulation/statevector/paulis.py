@@ -1,11 +1,11 @@
 """Pauli strings with X and Y letters, as bit masks, and the kernels that apply and measure them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from qgraph_qiskit.simulation.statevector.register import Register, States
+from qgraph_qiskit.simulation.statevector.register import Masks
 from qgraph_qiskit.simulation.statevector.simd import (
     LANE_BITS,
     LANES,
@@ -25,11 +25,7 @@ from qgraph_qiskit.simulation.statevector.simd import (
 from qgraph_qiskit.simulation.statevector.tiles import signs
 from qgraph_qiskit.symmetry import Strings
 
-Masks = tuple[np.ndarray, np.ndarray]
-
-_POWERS = np.array([1, -1j, -1, 1j])
-# Python, and so Ctrl-C, gets a turn after this many strings times amplitudes.
-_MOST_AT_ONCE = 2**29
+POWERS = np.array([1, -1j, -1, 1j])
 # Sums are built up in blocks of this many qubits, which stay in the first-level cache.
 _BLOCK_BITS = 10
 
@@ -47,33 +43,11 @@ def to_masks(strings: Sequence[Strings]) -> Masks:
     return masks("Z"), masks("X")
 
 
-def add_products(
-    register: Register, states: States, masks: Masks, coefficients: np.ndarray
-) -> None:
-    """Add a combination of strings, times the first state, to the second."""
-    for rows, some in _portions(register, masks):
-        register.run(_add_products, states, register.bits, some, coefficients[rows].astype(complex))
-
-
-def overlaps(register: Register, states: States, masks: Masks, factor: complex = 1) -> np.ndarray:
-    """Return Re(factor <second state| string |first state>) for each string."""
-    result = np.zeros(len(masks[0]))
-    for rows, some in _portions(register, masks):
-        register.add(_add_overlaps, states, register.bits, some, complex(factor), out=result[rows])
-    return result
-
-
-def _portions(register: Register, masks: Masks) -> Iterator[tuple[slice, Masks]]:
-    step = _MOST_AT_ONCE // (register.pieces[0][1] << register.bits)
-    for first in range(0, len(masks[0]), step):
-        rows = slice(first, first + step)
-        yield rows, (masks[0][rows], masks[1][rows])
-
-
 @kernel
-def _add_products(
+def add_products(
     tiles: tuple[int, int], scratch: Any, states: Any, bits: int, paulis: Any, coefficients: Any
 ) -> None:
+    """Add a combination of strings, times the first state, to the second."""
     state, out, above = pointer(states[0]), pointer(states[1]), bits - LANE_BITS
     size = 1 << min(bits, _BLOCK_BITS) - LANE_BITS
     for first in range(tiles[0] << above, tiles[1] << above, size):
@@ -84,7 +58,7 @@ def _add_products(
 
 
 @kernel
-def _add_overlaps(
+def add_overlaps(
     tiles: tuple[int, int],
     scratch: Any,
     states: Any,
@@ -93,6 +67,7 @@ def _add_overlaps(
     factor: complex,
     out: Any,
 ) -> None:
+    """Add Re(factor <second state| string |first state>) to each string's entry of `out`."""
     ket, bra, size = pointer(states[0]), pointer(states[1]), 1 << bits - LANE_BITS
     for first in range(tiles[0] * size, tiles[1] * size, size):
         for term in range(len(out)):
@@ -109,7 +84,7 @@ def _add_overlaps(
 def _string(paulis: Any, term: int, coefficient: complex) -> Any:
     """Return a string's masks, and its coefficient with a factor of -i for each Y."""
     flip, phase = paulis[0][term], paulis[1][term]
-    value = coefficient * _POWERS[popcount(flip & phase) & 3]
+    value = coefficient * POWERS[popcount(flip & phase) & 3]
     return flip, phase, constant(value.real, value.imag)
 
 

@@ -13,7 +13,7 @@ from qgraph_qiskit.measurement import family_values
 from qgraph_qiskit.measurement.moments import family_layout
 from qgraph_qiskit.simulation.statevector.diagonal import DiagonalReadout, moments, num_functions
 from qgraph_qiskit.simulation.statevector.layers import Layers
-from qgraph_qiskit.simulation.statevector.paulis import add_products, overlaps, to_masks
+from qgraph_qiskit.simulation.statevector.paulis import to_masks
 from qgraph_qiskit.simulation.statevector.register import Register, States
 from qgraph_qiskit.symmetry import Orbit, Strings
 from qgraph_qiskit.symmetry.classical import output_shape
@@ -27,7 +27,7 @@ class Readout:
     """
 
     def __init__(self, register: Register, graph: Graph, orbits: tuple[Orbit, ...]) -> None:
-        self.size = len(orbits)
+        self.register, self.size = register, len(orbits)
         self.parts: list[tuple[list[int], _OneLetter | _Mixed]] = [
             (
                 positions,
@@ -139,7 +139,7 @@ def string_means(
     register: Register, state: np.ndarray, strings: Sequence[Strings]
 ) -> list[np.ndarray]:
     """Return the expectation of every string, for a state that is not folded."""
-    return split_like(strings, overlaps(register, (state, state), to_masks(strings)))
+    return split_like(strings, register.overlaps((state, state), to_masks(strings)))
 
 
 def add_strings_times(
@@ -148,7 +148,7 @@ def add_strings_times(
     """Add to the second state the first times a combination of all the strings."""
     used = np.flatnonzero(coefficients)
     flips, phases = to_masks(strings)
-    add_products(register, states, (flips[used], phases[used]), coefficients[used])
+    register.add_products(states, (flips[used], phases[used]), coefficients[used])
 
 
 def split_like(strings: Sequence[Strings], values: np.ndarray) -> list[np.ndarray]:

@@ -1,98 +1,86 @@
-"""The shape of a state in memory, and how a kernel is run over it on all threads."""
+"""What holds states of one size and runs kernels on them: the processor, or a graphics card.
 
-import functools
-import threading
-from typing import Any
+Everything else in this folder, from the lowering of a program to the step from moments to
+observables, is written against `Register` and serves both.
+"""
+
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from qgraph_qiskit._util.threads import checkpoint, spread
 from qgraph_qiskit.encoding import InitialState
-from qgraph_qiskit.simulation.statevector.simd import LANE_BITS, LANES, aligned
-from qgraph_qiskit.simulation.statevector.sweeps import SCRATCH, tile_bits
-from qgraph_qiskit.simulation.statevector.tiles import LANE_WEIGHTS
 
 # A state, and its adjoint or another vector that is built from it.
-States = tuple[np.ndarray, np.ndarray]
-
-# Fewer tiles than this are done before another thread would wake.
-_FEWEST_SHARED = 16
-# Python, and so Ctrl-C, gets a turn after this many tiles.
-_MOST_AT_ONCE = 128
+States = tuple[Any, Any]
+# For each Pauli string, the qubits with X or Y, and those with Y or Z.
+Masks = tuple[np.ndarray, np.ndarray]
 
 
-class _PerThread(threading.local):
-    def __init__(self) -> None:
-        self.scratch = aligned(SCRATCH)
+class Stages(NamedTuple):
+    """Alternating diagonals and mixers at some parameters; `Layers` and `fuse` describe them."""
+
+    bounds: np.ndarray
+    operations: np.ndarray
+    angles: np.ndarray
+    masks: np.ndarray
+    coefficients: np.ndarray
+    euler: np.ndarray
 
 
-_thread = _PerThread()
+class Register(Protocol):
+    """A state is a flat array of floats, in a layout that only its register knows.
 
-
-class Register:
-    """The layout shared by all states of one size.
+    Sums over a state cover the part that is stored.
 
     Attributes:
         num_qubits: The number of nodes.
         folded: Whether only the half with the top qubit 0 is stored, the rest being its mirror.
-        width: The number of qubits, with idle ones added to fill the lanes.
+        width: The number of qubits, with any idle ones that the kernels need.
         bits: The number of qubits in a tile.
-        pieces: Ranges of tiles. They do not depend on the thread count, so neither do results.
-        constant: The function 1, as `by_weight` gives it.
     """
 
-    def __init__(self, num_qubits: int, folded: bool) -> None:
-        self.num_qubits, self.folded = num_qubits, folded
-        self.width = max(num_qubits, LANE_BITS)
-        self.bits = tile_bits(self.width, folded)
-        self.num_tiles = tiles = 1 << (self.width - folded - self.bits)
-        step = tiles if tiles < _FEWEST_SHARED else min(max(tiles // 32, 4), _MOST_AT_ONCE)
-        self.pieces = [(first, first + step) for first in range(0, tiles, step)]
-        self.constant = self.by_weight(np.ones((1, num_qubits + 1)))
+    num_qubits: int
+    folded: bool
+    width: int
+    bits: int
 
-    def empty(self) -> np.ndarray:
+    def empty(self) -> Any:
         """Return an uninitialised state."""
-        return aligned(2 << (self.width - self.folded))
 
-    def zeros(self) -> np.ndarray:
+    def zeros(self) -> Any:
         """Return the zero vector."""
-        return aligned(2 << (self.width - self.folded), np.zeros)
+
+    def forward(self, state: Any, stages: Stages, initial: InitialState | None = None) -> None:
+        """Apply the stages to the state or, in its place, to an initial one."""
+
+    def backward(self, states: States, stages: Stages) -> np.ndarray:
+        """Undo the stages on a state and its adjoint, and return what `unfuse` reads."""
 
     def by_weight(self, functions: np.ndarray) -> np.ndarray:
-        """Turn functions of Hamming weight (last axis) into vectors by weight above the lanes."""
-        weights = np.arange(self.width - LANE_BITS + 1)[:, None] + LANE_WEIGHTS
-        in_use = np.arange(LANES) < 2**self.num_qubits
-        return np.ascontiguousarray(functions[..., np.minimum(weights, self.num_qubits)] * in_use)
+        """Lay out functions of the Hamming weight (last axis) for the next two methods."""
 
-    def run(self, kernel: Any, *args: Any) -> None:
-        """Call `kernel(tiles, scratch, *args)` on every piece."""
-        if len(self.pieces) > 1:
-            spread(lambda tiles: kernel(tiles, _thread.scratch, *args), self.pieces)
-        else:
-            checkpoint()
-            kernel(self.pieces[0], _thread.scratch, *args)
+    def correlations(self, state: Any, functions: np.ndarray, masks: np.ndarray) -> np.ndarray:
+        """Return the sum of the probabilities times each function times each Z-string."""
 
-    def add(self, kernel: Any, *args: Any, out: np.ndarray) -> np.ndarray:
-        """Add to `out` what `kernel(tiles, scratch, *args, out)` adds on every piece; return it."""
-        if len(self.pieces) == 1:
-            self.run(kernel, *args, out)
-            return out
+    def add_diagonal(
+        self, states: States, functions: np.ndarray, masks: np.ndarray, weights: np.ndarray
+    ) -> None:
+        """Add to the second state the first times a sum of functions times Z-strings."""
 
-        def part(tiles: tuple[int, int]) -> np.ndarray:
-            own = np.zeros(out.shape)
-            kernel(tiles, _thread.scratch, *args, own)
-            return own
+    def weight_sums(self, state: Any, ends: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Return, by Hamming weight, the probability times each spin, 1 and the arcs' energy."""
 
-        for own in spread(part, self.pieces):
-            out += own
-        return out
+    def add_products(self, states: States, masks: Masks, coefficients: np.ndarray) -> None:
+        """Add a combination of Pauli strings, times the first state, to the second."""
 
+    def overlaps(self, states: States, masks: Masks, factor: complex = 1) -> np.ndarray:
+        """Return Re(factor <second state| string |first state>) for each Pauli string."""
 
-register_for = functools.cache(Register)
+    def masses(self, state: Any) -> np.ndarray:
+        """Return the probabilities of some equal, consecutive parts of the state."""
 
+    def locate(self, state: Any, bounds: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
+        """Return where the running probability of a part first exceeds each of its thresholds.
 
-@functools.lru_cache(maxsize=256)
-def initial_table(register: Register, state: InitialState) -> np.ndarray:
-    """Return the initial state's complex vector for each Hamming weight above the lanes."""
-    vectors = register.by_weight(state.amplitudes(register.num_qubits))
-    return np.hstack([vectors.real, vectors.imag]).ravel()
+        Part k has the thresholds, in rising order, from `bounds[k]` to `bounds[k + 1]`.
+        """

@@ -29,14 +29,13 @@ TILE_BITS = 14
 SCRATCH = 8 << TILE_BITS + 1
 
 
-def schedule(width: int, folded: bool, mixers: int) -> np.ndarray:
+def schedule(width: int, bits: int, least: int, mixers: int) -> np.ndarray:
     """Return one row a sweep: `(low, start, count, mixer before, diagonal, mixer after)`.
 
-    A step that a sweep lacks is -1. A `folded` state stores only half of its amplitudes.
+    A step that a sweep lacks is -1. A tile has `bits` qubits, the `least` lowest among them.
     """
-    bits = tile_bits(width, folded)
     groups = [(bits, bits, 0)]
-    passes = -(-(width - bits) // (bits - LANE_BITS)) if width > bits else 0
+    passes = -(-(width - bits) // (bits - least)) if width > bits else 0
     for remaining in range(passes, 0, -1):
         start = sum(groups[-1][1:])
         count = (width - start) // remaining
@@ -68,8 +67,8 @@ def sweep(
         scratch: `SCRATCH` aligned floats.
         states: The state, and its adjoint if both are to be taken backward through each sweep.
         rows: Rows of `schedule`.
-        layers: `(bounds, operations, angles, masks, coefficients, euler)`, as in `Layers`.
-        seed: Unless empty, the first sweep starts from this table of `initial_table`.
+        layers: The arrays of `Stages`.
+        seed: Unless empty, the first sweep starts from this state, given by Hamming weight.
         out: Going backward, receives a slope for each operation and then every torque. None
             means forward, which Numba compiles on its own, so values do not wait for gradients.
     """

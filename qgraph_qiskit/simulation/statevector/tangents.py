@@ -8,14 +8,12 @@ import numpy as np
 
 from qgraph_qiskit.encoding import Program, Rotation
 from qgraph_qiskit.simulation.engine import Task
-from qgraph_qiskit.simulation.statevector.layers import NOTHING, Layers
-from qgraph_qiskit.simulation.statevector.paulis import add_products, to_masks
+from qgraph_qiskit.simulation.statevector.layers import Layers
+from qgraph_qiskit.simulation.statevector.paulis import to_masks
 from qgraph_qiskit.simulation.statevector.readout import Readout
 from qgraph_qiskit.simulation.statevector.register import (
     Register,
     States,
-    initial_table,
-    register_for,
 )
 from qgraph_qiskit.symmetry import Strings
 
@@ -31,7 +29,7 @@ def has_tangents(program: Program) -> bool:
 def forward_jacobian(task: Task, params: np.ndarray, readout: Readout) -> list[np.ndarray]:
     """Return the derivatives of normalised values, at the cost of about two runs a parameter."""
     program, orbits, n = task.program, task.orbits, task.program.num_qubits
-    register = register_for(n, False)
+    register = readout.register
     result = [np.zeros((*(n,) * orbit.order, len(params))) for orbit in orbits]
     rates = np.zeros((len(program.operations), len(params)))
     rotations = [item for item in program.operations if isinstance(item, Rotation)]
@@ -39,17 +37,17 @@ def forward_jacobian(task: Task, params: np.ndarray, readout: Readout) -> list[n
         rotation.angle.add_gradient(params, 1.0, row)
     state, tangent = register.empty(), register.empty()
     for position in np.flatnonzero(rates.any(axis=0)):
-        seed, start = initial_table(register, program.initial_state), 0
+        start = 0
         tangent.fill(0)
         for end in [*np.flatnonzero(rates[:, position]) + 1, None]:
             layers = Layers(register, rotations[start:end])
-            layers.forward(state, params.tolist(), seed)
+            layers.forward(state, params.tolist(), None if start else program.initial_state)
             if start:
                 layers.forward(tangent, params.tolist())
             if end:
                 rate = rates[end - 1, position]
                 _add_generator(register, (state, tangent), rotations[end - 1], -1j * rate)
-                seed, start = NOTHING, end
+                start = end
         for total, slope in zip(result, _slopes(readout, state, tangent), strict=True):
             total[..., position] = slope
     return result
@@ -63,7 +61,7 @@ def _add_generator(register: Register, states: States, rotation: Rotation, facto
         for part in rotation.terms
     ]
     coefficients = np.concatenate([[], *(part.coefficients for part in strings)])
-    add_products(register, states, to_masks(strings), factor * coefficients)
+    register.add_products(states, to_masks(strings), factor * coefficients)
 
 
 def _slopes(readout: Readout, state: np.ndarray, tangent: np.ndarray) -> list[np.ndarray]:
