@@ -38,10 +38,10 @@ def for_estimator(task: Task, orbits: Sequence[Orbit]) -> Task:
 def read_orbits(
     tasks: Sequence[Task], orbits: Sequence[Orbit], results: Results, *, normalize: bool
 ) -> list[Estimates | None]:
-    """Return the estimates for each position; None where some of its results are not in."""
+    """Return the estimates of each graph and shift; None where some of its results are not in."""
     groups = defaultdict(list)
     for task in tasks:
-        groups[task.position].append(task)
+        groups[task.result].append(task)
     return [_read(groups[k], orbits, results, normalize) for k in sorted(groups)]
 
 
@@ -60,7 +60,9 @@ def _read(
     else:
         shots = {t.basis or "Z" * graph.num_nodes: s for t in tasks if (s := results.shots(t))}
         source = BasisSource(graph, orbits, shots)
-    origin = Origin(first.encoding.digest, first.params) if first.encoding else None
+    origin = (
+        Origin(first.encoding.digest, first.params) if first.encoding and not first.shift else None
+    )
     estimates = _Measured(source, graph, normalize=normalize, origin=origin)
     estimates.shown = orbits
     return estimates

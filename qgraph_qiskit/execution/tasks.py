@@ -23,9 +23,9 @@ class Task:
     A task with neither stands for results in a store, and cannot be sent.
 
     Attributes:
-        position: Its place in the caller's list. The bases of one graph share it.
+        position: Its place in the caller's list. The shifts and bases of one graph share it.
         encoding: What made the program from `graph`, before any `shift` and `basis`.
-        shift: Names the gate whose angle the shift rule has moved, if any.
+        shift: Which of the shift rule's changes was made to the program; 0 for none.
         basis: The letter that each node is measured in; empty for Z on all.
         strings: For a user's estimator, the Pauli strings to estimate in place of shots.
         key: What a store keeps its shots under.
@@ -39,7 +39,7 @@ class Task:
     program: Program | None = None
     params: np.ndarray = field(default_factory=lambda: np.empty(0))
     circuit: QuantumCircuit | None = None
-    shift: tuple[int, ...] = ()
+    shift: int = 0
     basis: str = ""
     strings: SparsePauliOp | None = None
     key: str = ""
@@ -58,7 +58,13 @@ class Task:
             return f"circuit {self.position} ({self.logical_circuit().num_qubits} qubits)"
         name = f"{self.graph.name!r}, " if self.graph.name else ""
         basis = self.basis and f" in the basis {self.basis[:12]}{'...' * (self.num_bits > 12)}"
-        return f"graph {self.position} ({name}{self.num_bits} nodes){basis}"
+        shift = f", shift {self.shift}" if self.shift else ""
+        return f"graph {self.position} ({name}{self.num_bits} nodes){shift}{basis}"
+
+    @property
+    def result(self) -> tuple[int, int]:
+        """Which of a run's results it goes into; they come in this order."""
+        return self.position, self.shift
 
     def identity(self) -> list[Any]:
         """Return all that decides the distribution of the results."""

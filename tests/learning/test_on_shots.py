@@ -23,14 +23,9 @@ def on_shots(**settings):
 
 @pytest.fixture
 def runs(monkeypatch):
-    """The arguments of each call of `sample`."""
-    calls, sample = [], qg.execution.sample
-
-    def counting(encoding, graphs, params, **options):
-        calls.append({"circuits": len(graphs), **options})
-        return sample(encoding, graphs, params, **options)
-
-    monkeypatch.setattr(qg.execution, "sample", counting)
+    """Each run whose results were awaited."""
+    calls, result = [], qg.execution.Run.result
+    monkeypatch.setattr(qg.execution.Run, "result", lambda *a: calls.append(a[0]) or result(*a))
     return calls
 
 
@@ -64,7 +59,7 @@ def test_a_budget_holds_for_the_whole_fit(runs):
         classifier.set_params(backend_options={"budget": needed - 1}).fit(*TINY)
     assert not runs
     classifier.set_params(backend_options={"budget": needed + 1}).fit(*TINY)
-    assert sum(run["budget"] for run in runs) == pytest.approx(needed + 1)
+    assert sum(run.options.budget for run in runs) == pytest.approx(needed + 1)
 
 
 @pytest.mark.parametrize("optimizer", ["spsa", "adam", "lbfgs"])

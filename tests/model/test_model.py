@@ -68,7 +68,7 @@ def test_the_extension_is_equivariant_and_holds_each_order():
 @pytest.mark.parametrize(
     "observables",
     [[{ZZ: 1, "Z^2": -2}, "Z[i] Z -> i"], [{ZZ: 1, "X": -2}, "Y[i] Z[j] -> i,j"]],
-    ids=["sampler", "estimator"],
+    ids=["z", "xy"],
 )
 def test_a_backend_agrees_within_its_errors(observables):
     model = qg.Model(ENCODING, observables)
@@ -105,3 +105,23 @@ def test_bad_models():
         qg.Model(ENCODING, MIXED)(GRAPHS, ANGLES)
     with pytest.raises(ValueError, match="no feature 'mass'"):
         qg.Model(ENCODING, "mass[i] Z[i]", shots=10)(GRAPHS, ANGLES)
+
+
+def test_a_misspelt_option_is_refused_at_once():
+    with pytest.raises(TypeError, match=r"'twirlng'\. Did you mean 'twirling'"):
+        qg.Model(ENCODING, "Z", backend="aer", twirlng=True)
+    with pytest.raises(TypeError, match="Unknown option 'tolerance'"):
+        qg.Model(ENCODING, "Z", shots=10, tolerance=0.1)
+    with pytest.raises(ValueError, match="shots must be"):
+        qg.Model(ENCODING, "Z", shots=0)
+    with pytest.raises(ValueError, match="tolerance must be"):
+        qg.Model(ENCODING, "Z", tolerance=-1)
+
+
+def test_an_exact_model_has_no_errors():
+    model, params = qg.Model(ENCODING, MIXED), [*ANGLES, 1.5, -0.4]
+    values, errors = model.evaluate(GRAPHS, params)
+    for parts in zip(model(GRAPHS, params), values, errors, strict=True):
+        for expected, value, error in zip(*parts, strict=True):
+            assert_allclose(value, expected, atol=1e-14)
+            assert_array_equal(error, np.zeros(expected.shape), strict=True)

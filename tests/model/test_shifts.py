@@ -1,11 +1,17 @@
+from functools import reduce
+
 import networkx as nx
 import numpy as np
 import oracles
 import pytest
 from numpy.testing import assert_allclose
+from qiskit.providers.fake_provider import GenericBackendV2
+from qiskit.quantum_info import Pauli, Statevector
+from qiskit_aer import AerSimulator
+from scipy.linalg import expm
 
 import qgraph_qiskit as qg
-from qgraph_qiskit.model.shifts import shifts
+from qgraph_qiskit.model.shifts import shift_rule, shifted_programs
 
 ZZ = "x[i,j] Z[i] Z[j]"
 XY = {"x[i,j] X[i] Y[j]": 1, "x[i,j] Z[i] Z[j]": "c"}
@@ -24,6 +30,35 @@ ENCODINGS = {
 }
 
 
+NOISELESS_LINE = AerSimulator(
+    target=GenericBackendV2(3, coupling_map=[[0, 1], [1, 2]], noise_info=False).target
+)
+PAULIS = np.array([Pauli(letter).to_matrix() for letter in "XYZ"])
+
+
+def dense_state(program, params):
+    """Exponentiate each layer's whole matrix."""
+    n = program.num_qubits
+
+    def product(qubits, factors):
+        held = dict(zip(qubits, factors, strict=True))
+        return reduce(np.kron, [held.get(q, np.eye(2)) for q in reversed(range(n))])
+
+    state = Statevector(program.initial_state.circuit(n)).data
+    for layer in program.operations:
+        total = np.zeros((2**n, 2**n), complex)
+        for angle, strings in getattr(layer, "parts", None) or [
+            (layer.angle, s) for s in layer.terms
+        ]:
+            for qubits, coefficient in zip(strings.qubits, strings.coefficients, strict=True):
+                factors = PAULIS[["XYZ".index(letter) for letter in strings.letters]]
+                if hasattr(layer, "axis"):
+                    factors = np.tensordot(layer.vectors(n)[qubits], PAULIS, 1)
+                total += angle.value(params) * coefficient * product(qubits, factors)
+        state = expm(-1j * total) @ state
+    return state
+
+
 def numeric(model, graph, params):
     steps = 1e-6 * np.eye(len(params))
     pairs = [model(graph, params + h)[0] - model(graph, params - h)[0] for h in steps]
@@ -35,12 +70,25 @@ def test_the_rule_is_exact_on_graphs_of_mixed_sizes(name):
     encoding, observables = ENCODINGS[name], [ZZ, "X Z", "Z"]
     graphs = [oracles.random_graph(n, n, directed=name != "tilted steps") for n in (1, 3, 4)]
     params = np.random.default_rng(1).normal(size=encoding.num_params)
-    circuits, model = shifts(encoding, graphs, params), qg.Model(encoding, observables)
-    outputs = qg.Model(circuits.encoding, observables)(circuits.graphs)
-    tables = np.split(outputs, np.cumsum([len(rule) for rule in circuits.rules])[:-1])
-    for graph, table, rule in zip(graphs, tables, circuits.rules, strict=True):
+    model = qg.Model(encoding, observables)
+    for graph in graphs:
+        program = encoding.program(graph)
+        states = [dense_state(p, params) for p in (program, *shifted_programs(program))]
+        table = np.array([[oracles.expectation(o, graph, s) for o in observables] for s in states])
         assert_allclose(table[0], model(graph, params)[0], atol=1e-9)
-        assert_allclose(table.T @ rule, numeric(model, graph, params), atol=1e-6)
+        slopes = table.T @ shift_rule(program, params)
+        assert_allclose(slopes, numeric(model, graph, params), atol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["shared", "tilted steps", "exponential"])
+@pytest.mark.parametrize("backend", ["native", "aer", NOISELESS_LINE])
+def test_every_kind_of_shift_runs_on_every_kind_of_backend(name, backend):
+    model, graph = (
+        qg.Model(ENCODINGS[name], [ZZ, "X Z"]),
+        oracles.random_graph(2, 5, directed=False),
+    )
+    found = model.on(backend, 20_000, seed=1).jacobian(graph)
+    assert_allclose(found, model.jacobian(graph), atol=0.06)
 
 
 def test_the_two_term_rule_on_the_shared_angle_would_be_wrong():
@@ -51,7 +99,7 @@ def test_the_two_term_rule_on_the_shared_angle_would_be_wrong():
     assert_allclose(model.on("native", 20_000, seed=1).jacobian(graph, params), truth, atol=0.08)
 
 
-@pytest.mark.parametrize("letter", ["Z", "Y"], ids=["sampler", "estimator"])
+@pytest.mark.parametrize("letter", ["Z", "Y"], ids=["z", "xy"])
 def test_gradients_on_a_backend_cover_nodes_and_coefficients(letter):
     model = qg.Model(qg.qaoa(1), [{ZZ: "a", "Z^2": 1}, f"{letter}[i] Z -> i"])
     graphs, params = [nx.path_graph(3), nx.empty_graph(2)], [0.2, 0.3, -0.5]

@@ -178,12 +178,12 @@ def _keyed(
         tasks = tasks if backend.estimates else [replace(task, program=None) for task in tasks]
         labels = [task.strings.paulis.to_labels() if task.strings else None for task in tasks]
         identities = [own and [*i, *own] for i, own in zip(identities, labels, strict=True)]
-    begun = {task.position for task in wanted if keys.is_held(task)}
+    begun = {task.result for task in wanted if keys.is_held(task)}
     older = {
-        t.position: t for t in keys.of_version1(tasks, identities) if t and t.position not in begun
+        t.result: t for t in keys.of_version1(tasks, identities) if t and t.result not in begun
     }
-    kept = [task for task in wanted if task.position not in older]
-    return sorted([*kept, *older.values()], key=lambda task: task.position)
+    kept = [task for task in wanted if task.result not in older]
+    return sorted([*kept, *older.values()], key=lambda task: task.result)
 
 
 def _reader(tasks: Sequence[Task], reading: Any) -> Callable[[Results], list[Any]]:
@@ -199,7 +199,10 @@ def _described(run: Run) -> dict[str, Any]:
     graphs: dict[int, tuple[int, Graph]] = {}
     tasks = []
     for task in run.tasks:
-        item = {name: getattr(task, name) for name in ("position", "key", "ranges", "mitigations")}
+        item = {
+            name: getattr(task, name)
+            for name in ("position", "shift", "key", "ranges", "mitigations")
+        }
         if task.encoding and task.graph and not (task.shift or task.strings):
             item["encoding"] = encodings.setdefault(task.encoding, len(encodings))
             item["graph"] = graphs.setdefault(id(task.graph), (len(graphs), task.graph))[0]
