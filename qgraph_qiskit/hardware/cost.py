@@ -8,8 +8,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from qiskit import QuantumCircuit
-from qiskit.circuit import CircuitInstruction
+from qiskit.circuit import CircuitInstruction, Delay
 from qiskit.transpiler import Target
+from qiskit.utils import apply_prefix
 
 
 @dataclass(frozen=True)
@@ -61,8 +62,10 @@ def located(circuit: QuantumCircuit) -> Iterator[tuple[CircuitInstruction, tuple
 
 def circuit_cost(circuit: QuantumCircuit, target: Target) -> CircuitCost:
     """Return the cost of an ISA circuit. What the target has no figure for is free."""
-    steps = [(instruction.name, qubits) for instruction, qubits in located(circuit)]
+    index = {qubit: i for i, qubit in enumerate(circuit.qubits)}.__getitem__
+    steps = [(step.name, tuple(map(index, step.qubits))) for step in circuit.data]
     figures = {step: _figures(target, *step) for step in set(steps)}
+    delays = (delay_seconds(step.operation, target) for step in circuit.get_instructions("delay"))
     clock: dict[int, float] = defaultdict(float)
     depth: dict[int, int] = defaultdict(int)
     count, gates, readout = 0, 0.0, 0.0
@@ -72,13 +75,15 @@ def circuit_cost(circuit: QuantumCircuit, target: Target) -> CircuitCost:
             readout += loss
         else:
             gates += loss
-        if len(qubits) == 2:
+        if name == "barrier":
+            clock.update(dict.fromkeys(qubits, max(map(clock.__getitem__, qubits), default=0.0)))
+        elif len(qubits) == 2:
             p, q = qubits
             count += 1
             depth[p] = depth[q] = max(depth[p], depth[q]) + 1
             clock[p] = clock[q] = max(clock[p], clock[q]) + duration
         elif qubits:
-            clock[qubits[0]] += duration
+            clock[qubits[0]] += next(delays) if name == "delay" else duration
     longest = max(clock.values(), default=0.0)
     return CircuitCost(count, max(depth.values(), default=0), gates, readout, longest)
 
@@ -90,6 +95,13 @@ def measured_qubits(circuit: QuantumCircuit) -> list[int]:
         for instruction in circuit.get_instructions("measure")
     }
     return [read[bit] for bit in sorted(read)]
+
+
+def delay_seconds(delay: Delay, target: Target) -> float:
+    """Return the length of a delay, in whatever unit it was given."""
+    if delay.unit == "dt":
+        return delay.duration * (target.dt or 0.0)
+    return apply_prefix(delay.duration, delay.unit)
 
 
 def _figures(target: Target, name: str, qubits: tuple[int, ...]) -> tuple[float, float]:

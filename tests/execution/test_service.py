@@ -355,11 +355,11 @@ def test_a_hundred_node_dry_run_is_marked_and_really_calibrated(double):
 PROCESSES = """
 import json, os, pathlib, signal, sys
 import networkx as nx, qgraph_qiskit as qg, qgraph_qiskit.hardware.routing
-from qgraph_qiskit.execution.backends import ibm as service
+from qgraph_qiskit.execution.backends.ibm import connect, sender
 from qgraph_qiskit.execution.runs import run
 from qgraph_qiskit.testing.service import ServiceDouble
 
-run.FIRST_PAUSE = run.LONGEST_PAUSE = service.GRACE_SECONDS = 0.005
+run.FIRST_PAUSE = run.LONGEST_PAUSE = sender.GRACE_SECONDS = 0.005
 graphs = [nx.path_graph(n) for n in (2, 3, 4)]
 
 def die(*args):

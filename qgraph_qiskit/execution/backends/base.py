@@ -1,8 +1,7 @@
 """The description of a backend, and of a circuit that is ready for it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -37,7 +36,8 @@ class Backend:
         remote: Whether jobs outlive this process. If not, they are done once sent.
         session: Whether wall time is billed.
         estimates: Whether it is a user's estimator, which returns values in place of shots.
-        amplification: The executions that it makes of each shot, for a mitigation of its own.
+        expand: For Runtime's estimator: the seconds and the executions of each circuit that its
+            own mitigation makes of one circuit and a number of shots.
         max_circuits: The most circuits in a job.
         seed: The seed that the user gave to the backend, for a run that has none.
         inner_seed: Failing both, that of a sampler inside it. It is no part of the keys.
@@ -58,17 +58,11 @@ class Backend:
     remote: bool = False
     session: bool = False
     estimates: bool = False
-    amplification: int = 1
+    expand: Callable[["Circuit", int], Sequence[tuple[float, int]]] | None = None
     max_circuits: int | None = None
     seed: int | None = None
     inner_seed: int | None = None
     checkpoints: bool = False
-
-    @cached_property
-    def repetition_delay(self) -> float:
-        """The seconds that the device idles between shots."""
-        chosen = self.options.get("execution", {}).get("rep_delay")
-        return chosen or getattr(self.device, "default_rep_delay", None) or 250e-6
 
     def identity(self) -> list[Any]:
         """Return what shapes the shots. Tags and time limits do not, and may change on a resume."""

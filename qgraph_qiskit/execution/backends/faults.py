@@ -11,19 +11,26 @@ Value = TypeVar("Value")
 RETRY_PAUSES = (0.1, 0.3, 1.0, 3.0)
 
 
-def is_passing(error: BaseException | None) -> bool:
-    """Return whether an error speaks only of the connection, or of a wait that ended."""
+def status_of(error: BaseException | None) -> int | None:
+    """Return the HTTP status behind an error, -1 if no answer came, or None if none was sought."""
     while error is not None:
-        # The client wraps its HTTP errors, and gives status -1 where no answer came.
+        # The client wraps its HTTP errors, some in classes that keep no status.
         status = getattr(error, "status_code", None)
+        status = status or getattr(getattr(error, "response", None), "status_code", None)
         if isinstance(status, int):
-            return status in (-1, 408, 429) or status >= 500
+            return status
         if isinstance(error, ConnectionError | TimeoutError | JobTimeoutError):
-            return True
+            return -1
         if type(error).__module__ == "requests.exceptions":
-            return True
+            return -1
         error = error.__cause__ or error.__context__
-    return False
+    return None
+
+
+def is_passing(error: BaseException) -> bool:
+    """Return whether an error speaks only of the connection, or of a wait that ended."""
+    status = status_of(error) or 0
+    return status in (-1, 408, 429) or status >= 500
 
 
 def patiently(question: Callable[[], Value]) -> Value:

@@ -32,14 +32,15 @@ def num_pubs(circuit: Circuit | Piece, shots: int) -> int:
 
 def executions(circuit: Circuit, shots: int, backend: Backend) -> int:
     """Return the shots that really run, as twirling rounds up to whole randomisations."""
-    count = _repeats(circuit, shots) * (circuit.rows or 1) * circuit.bases * backend.amplification
+    if backend.expand:
+        return sum(count for _, count in backend.expand(circuit, shots))
+    count = _repeats(circuit, shots) * (circuit.rows or 1) * circuit.bases
     twirling = backend.options.get("twirling", {})
     if not (twirling.get("enable_gates") or twirling.get("enable_measure")):
         return count * shots
-    from qiskit_ibm_runtime.executor.calculate_twirling_shots import calculate_twirling_shots
+    from qgraph_qiskit.execution.backends.ibm.client import twirled_shots
 
-    sizes = twirling["num_randomizations"], twirling.get("shots_per_randomization", "auto")
-    return count * math.prod(calculate_twirling_shots(shots, *sizes))
+    return count * twirled_shots(shots, twirling)
 
 
 def run_primitive(primitive: Any, circuits: Sequence[Circuit], shots: int) -> Any:

@@ -29,7 +29,6 @@ from qgraph_qiskit.execution.options import Options
 from qgraph_qiskit.execution.tasks import digest
 from qgraph_qiskit.hardware import fake_device
 
-_MOCK = "dry run: a mock device, not a measurement"
 _KINDS = (
     'backend must be "aer", "native", a device\'s name such as "FakeBoston" or "ibm_boston", '
     "a BackendV2, a Runtime Session or Batch, a BaseSamplerV2 or a rehearsal"
@@ -41,7 +40,8 @@ def resolve(options: Options) -> Runner:
     given = options.backend
     if isinstance(given, str):
         runner = _named(given, options)
-        runner.backend = replace(runner.backend, address={"name": given})
+        address = {**(runner.backend.address or {}), "name": given}
+        runner.backend = replace(runner.backend, address=address)
         return runner
     if isinstance(given, Rehearsal):
         device = given.device
@@ -61,7 +61,7 @@ def resolve(options: Options) -> Runner:
         return _of_device(given, options.mode, options)
     if _is_runtime(given, "Session"):
         _check_no_mode(options, given)
-        return _of_device(given._backend, given, options)
+        return _of_device(_ibm().device_of(given), given, options)
     if isinstance(given, BaseSamplerV2 | BaseEstimatorV2):
         return _of_primitive(given, options)
     raise TypeError(f"{_KINDS}, got {type(given).__name__}.")
@@ -69,6 +69,8 @@ def resolve(options: Options) -> Runner:
 
 def at_address(address: dict[str, Any]) -> Any:
     """Return the `backend` argument that a backend's address stands for."""
+    if "instance" in address:
+        return _ibm().device_at(address)
     return rehearsal(address["rehearsal"]) if "rehearsal" in address else address["name"]
 
 
@@ -109,41 +111,24 @@ def _named(name: str, options: Options) -> Runner:
 
 
 def _device_named(name: str) -> BackendV2 | None:
-    return _from_account(name) if name.startswith("ibm_") else fake_device(name)
+    return _ibm().device_named(name) if name.startswith("ibm_") else fake_device(name)
 
 
-def _from_account(name: str) -> BackendV2:
-    import qiskit_ibm_runtime
-    from qiskit.providers import QiskitBackendNotFoundError
-    from qiskit_ibm_runtime.accounts import AccountNotFoundError
+def _ibm() -> Any:
+    """Return what knows IBM's devices. It loads the Runtime client, which takes seconds."""
+    from qgraph_qiskit.execution.backends.ibm import connect
 
-    try:
-        service = qiskit_ibm_runtime.QiskitRuntimeService()
-    except AccountNotFoundError:
-        raise ValueError(
-            f"The device {name!r} needs an IBM account, and none is saved. "
-            "Save one with QiskitRuntimeService.save_account(...)."
-        ) from None
-    try:
-        return service.backend(name)
-    except QiskitBackendNotFoundError:
-        names = ", ".join(backend.name for backend in service.backends())
-        raise ValueError(f"Your account has no device {name!r}. It has: {names}.") from None
+    return connect
 
 
 def _of_device(
     device: BackendV2, mode: Any, options: Options, chosen: dict[str, Any] | None = None
 ) -> Runner:
     """`mode` is a name or a Runtime session, and `chosen` the options of a Runtime primitive."""
+    if _is_runtime(device, "IBMBackend"):
+        return _ibm().runner_of(device, mode, runtime_options(options, chosen))
     session = mode == "session" or (_is_runtime(mode, "Session") and not _is_runtime(mode, "Batch"))
     common: dict[str, Any] = {"options": runtime_options(options, chosen), "session": session}
-    if _is_runtime(device, "IBMBackend"):
-        from qgraph_qiskit.execution.backends.ibm import ServiceRunner
-
-        common["address"] = {"name": device.name} if device.name.startswith("ibm_") else None
-        common["approximate"] = _MOCK if device.is_mock else None
-        flags: dict[str, Any] = {"noisy": True, "paid": True, "simulated": False, "remote": True}
-        return ServiceRunner(Backend(name=device.name, device=device, **common, **flags), mode)
     backend = replace(_described(device), **common)
     if _is_fake(device):
         return FakeRunner(backend, device)
@@ -164,7 +149,7 @@ def _of_primitive(primitive: Any, options: Options) -> Runner:
     runtime = sys.modules.get("qiskit_ibm_runtime")
     if runtime and (
         kind in (runtime.Sampler, runtime.Estimator)
-        or (_is_runtime(device, "IBMBackend") and _is_runtime(primitive, "Sampler", "Estimator"))
+        or (_is_runtime(device, "IBMBackend") and _ibm().is_primitive(primitive))
     ):
         return _of_runtime_primitive(primitive, options)
     if options.twirling or options.dynamical_decoupling:
@@ -196,15 +181,11 @@ def _of_runtime_primitive(primitive: Any, options: Options) -> Runner:
     """
     if primitive.mode is not None:
         _check_no_mode(options, primitive.mode)
-    chosen = primitive.options.model_dump(exclude_defaults=True, exclude={"simulator"})
-    chosen = {name: value for name, value in chosen.items() if value != {}}
-    if estimates := bool(chosen.keys() & {"resilience", "resilience_level"}):
-        chosen["resilience_level"] = primitive.options.resilience_level
-    else:
-        chosen.pop("default_precision", None)
+    chosen, estimates = _ibm().options_of(primitive)
     runner = _of_device(primitive.backend(), primitive.mode or options.mode, options, chosen)
     noisy = runner.backend.noisy and isinstance(primitive, BaseEstimatorV2) and not estimates
     backend = replace(runner.backend, noisy=noisy, estimates=estimates, seed=own_seed(primitive))
+    backend = _ibm().behind(primitive, backend)
     if estimates and not backend.remote:
         simulator = primitive.options.model_dump(include={"simulator"}, exclude_defaults=True)
         local = type(primitive)(primitive.backend(), {**backend.options, **simulator})

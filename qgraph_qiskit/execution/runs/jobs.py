@@ -58,8 +58,10 @@ class Job:
         reserved: The seconds of the budget that it may use.
         seconds: The seconds it did use, once known. Until then it counts as `reserved`.
         resource_units: What it was billed in those, where the service says.
+        billed: Whether the service's bill is final. It may still not tell the seconds.
         instance: Where in the account it was sent.
-        session: The id of the Runtime session opened for it, whose wall time is billed.
+        session: The id of its Runtime session, whose wall time is billed in place of QPU time.
+        session_clock: If that is the user's own, its usage when the job was sent, then billed.
         state: "sent" from the start, and still once its shots are stored. "failed" may be
             retried, "stopped" (cancelled, or out of time) is not, and "lost" never reached the
             service or ended with its process.
@@ -78,9 +80,11 @@ class Job:
     reserved: float
     seconds: float | None = None
     resource_units: float | None = None
+    billed: bool = False
     job_id: str | None = None
     instance: str | None = None
     session: str | None = None
+    session_clock: float | None = None
     state: Literal["sent", "failed", "stopped", "lost"] = "sent"
     error: str | None = None
     packed_by: int = VERSION

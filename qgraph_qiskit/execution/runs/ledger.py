@@ -150,7 +150,8 @@ class Ledger:
     def _load(self, job: Job) -> None:
         if self._wanted_shots(job) and not job.done and (result := self.store.result(job.tag)):
             # The bill may have come after the shots.
-            job = replace(result, seconds=job.seconds, resource_units=job.resource_units)
+            bill = ("seconds", "resource_units", "reserved", "billed", "session_clock")
+            job = replace(result, **{name: getattr(job, name) for name in bill})
         self._admit(job)
 
     def _wanted_shots(self, job: Job) -> int:

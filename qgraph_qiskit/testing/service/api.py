@@ -103,9 +103,9 @@ class Api:
         """Return the account's instances, as the client lists them."""
         crn = "crn:v1:double:public:quantum-computing:us-east:a/double:{}::"
         return [
-            {"crn": crn.format(k), "name": name, "plan": plan, "tags": []}
+            {"crn": crn.format(name.encode().hex()), "name": name, "plan": plan, "tags": []}
             | {"pricing_type": _PRICING[plan]}
-            for k, (name, plan) in enumerate(self.plans.items())
+            for name, plan in self.plans.items()
         ]
 
     def instance_of(self, crn: str) -> str:

@@ -79,10 +79,7 @@ class ServiceDouble(QiskitRuntimeService):
         if name and (known := own_name(name)):
             name = known
             self.api.devices.setdefault(known.partition("_")[2])
-        found = super().backends(name, *args, **options)
-        for backend in found:
-            backend._is_mock = True
-        return found
+        return super().backends(name, *args, **options)
 
     def history(self) -> list[dict[str, Any]]:
         """Return each job's id, tags, status, instance, session, executions and QPU seconds."""
