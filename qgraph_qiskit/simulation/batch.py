@@ -19,7 +19,7 @@ from qgraph_qiskit._util.threads import map_chunks, spread, spreading, threads
 from qgraph_qiskit.encoding import Encoding
 from qgraph_qiskit.graphs import Graph, as_graph, as_graphs, iter_graphs
 from qgraph_qiskit.simulation.choice import ANY, Choice
-from qgraph_qiskit.simulation.engine import Need
+from qgraph_qiskit.simulation.engine import BATCHED, Batch, Need, engine_named
 from qgraph_qiskit.simulation.job import Job
 from qgraph_qiskit.symmetry import Orbit
 from qgraph_qiskit.symmetry.orbit import Orbits, as_orbits
@@ -35,6 +35,8 @@ _SIDE_BY_SIDE = 20
 # A graph that takes fewer seconds is mostly Python, and threads would only fight over the lock.
 _WORTH_A_THREAD = 2.5e-4
 _CHUNK = 256
+# Fewer graphs than this are not offered to an engine together.
+_FEWEST = 8
 # So many graphs of an iterator are held at once, or 64 times as many to keep a cluster busy.
 _STREAMED = 1024
 
@@ -62,16 +64,51 @@ class _Work(NamedTuple):
             return make()
         return _JOBS.get((self.encoding.digest, graph.digest, *self[1:]), make)
 
-    def refuse(self, graphs: list[Graph], first: int = 0) -> None:
-        """Raise for the first graph that no engine can run."""
-        sizes = {graph.num_nodes for graph in graphs}
+    def refuse(self, graphs: list[Graph], positions: Sequence[int], first: int = 0) -> None:
+        """Raise for the first of some graphs that no engine can run."""
+        sizes = {graphs[k].num_nodes for k in positions}
         safe = {n for n in sizes if self.choice == ANY and n < 64 and fits(_MOST_BYTES << n)}
-        for position, graph in enumerate(graphs, first):
-            if graph.num_nodes not in safe:
+        for k in positions:
+            if graphs[k].num_nodes not in safe:
                 try:
-                    self.job(graph)
+                    self.job(graphs[k])
                 except MemoryError as error:
-                    raise MemoryError(f"Graph {position} is too large. {error}") from None
+                    raise MemoryError(f"Graph {first + k} is too large. {error}") from None
+
+    def together(
+        self, graphs: list[Graph], request: tuple[np.ndarray, bool, Any], first: int, many: bool
+    ) -> tuple[dict[int, Any], list[int]]:
+        """Return the results of the engines that take many graphs at once, and the positions left.
+
+        The request is the parameters, `normalize` and the cotangents. Those left are checked.
+        Only graphs that are `many`, or are among many of a stream, are offered.
+        """
+        (params, normalize, cotangent), done = request, dict[int, Any]()
+
+        def offer(name: str, left: list[int]) -> None:
+            engine: Any = engine_named(name)
+            with slow_progress(len(left), "graphs") as advance:
+                batch = Batch(
+                    self.encoding,
+                    [graphs[k] for k in left],
+                    self.orbits,
+                    params,
+                    normalize,
+                    cotangent and (lambda k, values: cotangent(left[k], values)),
+                    self.choice.engine == name,
+                    self.choice.allows,
+                    lambda some: self.refuse(graphs, [left[k] for k in some], first),
+                    advance,
+                )
+                done.update((left[k], found) for k, found in engine.evaluate_many(batch).items())
+
+        left = list(range(len(graphs)))
+        for name in BATCHED if many and not spreading() else ():
+            if left and self.choice.engine in (None, name):
+                offer(name, left)
+                left = [k for k in left if k not in done]
+        self.refuse(graphs, left, first)
+        return done, left
 
     def bytes(self, graph: Graph) -> int:
         """Return at most how much memory a graph takes."""
@@ -127,8 +164,12 @@ def iter_estimates(
 
     while batch := list(itertools.islice(stream, size)):
         if first or len(batch) > 1:
-            work.refuse(batch, first)
-            yield from _once_each(work, estimates, batch)
+            many = first > 0 or len(batch) >= min(_FEWEST, _STREAMED)
+            done, left = work.together(batch, (angles, normalize, None), first, many)
+            done.update(
+                zip(left, _once_each(work, estimates, [batch[k] for k in left]), strict=True)
+            )
+            yield from map(done.__getitem__, range(len(batch)))
         else:
             yield estimates(batch[0], None)
         first += len(batch)
@@ -157,9 +198,12 @@ def value_and_vjp(
         values, pullback, _ = work.job(graph).evaluate(angles, normalize)
         return values, pullback(cotangent(position, values))
 
+    done: dict[int, Any] = {}
+    left = list(range(len(graphs)))
     if len(graphs) > 1:
-        work.refuse(graphs)
-    results = _over(work, step, [(graph, position) for position, graph in enumerate(graphs)])
+        done, left = work.together(graphs, (angles, normalize, cotangent), 0, len(left) >= _FEWEST)
+    done.update(zip(left, _over(work, step, [(graphs[k], k) for k in left]), strict=True))
+    results = [done[k] for k in range(len(graphs))]
     gradients = np.array([gradient for _, gradient in results]).reshape(len(graphs), len(angles))
     return [values for values, _ in results], gradients
 
@@ -209,7 +253,8 @@ def check_fits(
 ) -> None:
     """Raise `MemoryError`, naming the graph, if no engine can run one of them."""
     _, work = _work(encoding, None, orbits, choice, "gradients" if gradient else "values")
-    work.refuse(as_graphs(graphs))
+    graphs = as_graphs(graphs)
+    work.refuse(graphs, range(len(graphs)))
 
 
 def check_request(encoding: Encoding, params: ArrayLike | None) -> np.ndarray:

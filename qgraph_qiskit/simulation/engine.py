@@ -11,7 +11,8 @@ from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 
-from qgraph_qiskit.encoding import Program
+from qgraph_qiskit.encoding import Encoding, Program
+from qgraph_qiskit.graphs import Graph
 from qgraph_qiskit.symmetry import Orbit
 
 STATEVECTOR = "statevector"
@@ -20,8 +21,11 @@ STATEVECTOR = "statevector"
 ENGINES = {
     STATEVECTOR: "statevector",
     "depth_one": "depth_one",
+    "network": "network",
     "light_cone": "light_cone",
 }
+# The engines that can take many graphs at once, in the order that they are offered a `Batch`.
+BATCHED = ("network",)
 
 Need = Literal["values", "gradients", "jacobian", "moments", "shots", "amplitudes"]
 Pullback = Callable[[Sequence[Any]], np.ndarray]
@@ -87,8 +91,41 @@ class Direct(NamedTuple):
         return Evaluation(self.values(*arguments), functools.partial(self.vjp, *arguments))
 
 
+class Batch(NamedTuple):
+    """Many graphs, offered to an engine before they are run one by one.
+
+    Attributes:
+        encoding: Prepares the states.
+        graphs: In the user's order.
+        orbits: What to measure, including any that vanish by symmetry.
+        params: The angles.
+        normalize: Whether values and cotangents are normalised.
+        cotangent: Maps a graph's position and values to their cotangents; None without gradients.
+        forced: Whether the user named this engine, so that it has no rival.
+        allows: Whether a cost is within the user's limits and the free memory.
+        refuse: Raises if no engine can run one of the graphs at these positions. The engine calls
+            it, before any long work, with those that it leaves.
+        advance: Reports that so many more graphs are done.
+    """
+
+    encoding: Encoding
+    graphs: list[Graph]
+    orbits: tuple[Orbit, ...]
+    params: np.ndarray
+    normalize: bool
+    cotangent: Callable[[int, list[np.ndarray]], Sequence[Any]] | None
+    forced: bool
+    allows: Callable[[Cost], bool]
+    refuse: Callable[[Sequence[int]], None]
+    advance: Callable[[int], None]
+
+
 class Engine(Protocol):
-    """A way to compute. `SCOPE` completes the sentence "This engine is for ..."."""
+    """A way to compute. `SCOPE` completes the sentence "This engine is for ...".
+
+    An engine in `BATCHED` also has `evaluate_many(batch)`. It returns a dict from the positions of
+    the graphs that it takes to their exact values, each with its gradient or None.
+    """
 
     SCOPE: str
 
@@ -109,6 +146,16 @@ class Engine(Protocol):
         | shots | `sample(params, rng)`: 0/1 of shape (shots, n) |
         | amplitudes | `amplitudes(params)`: the state in Qiskit's order |
         """
+
+
+def check_cotangents(
+    cotangents: Sequence[Any], shapes: list[tuple[int, ...]], graph: Graph
+) -> None:
+    """Raise unless a graph's cotangents have the shapes of its values."""
+    if (given := list(map(np.shape, cotangents))) != shapes:
+        raise ValueError(
+            f"The cotangents for {graph.title} must have the shapes {shapes}, got {given}."
+        )
 
 
 @functools.cache

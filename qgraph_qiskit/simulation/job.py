@@ -17,6 +17,7 @@ from qgraph_qiskit.simulation.engine import (
     Evaluation,
     Need,
     Task,
+    check_cotangents,
     engine_named,
 )
 from qgraph_qiskit.simulation.zeros import Symmetries, parts_of, symmetries
@@ -68,11 +69,7 @@ class Job:
         def pullback(cotangents: Sequence[Any]) -> np.ndarray:
             arrays = [np.asarray(cotangent, dtype=float) for cotangent in cotangents]
             shapes = [(self.program.num_qubits,) * orbit.order for orbit in self.orbits]
-            if [array.shape for array in arrays] != shapes:
-                raise ValueError(
-                    f"The cotangents for {graph.title} must have the shapes {shapes}, "
-                    f"got {[array.shape for array in arrays]}."
-                )
+            check_cotangents(arrays, shapes, graph)
             arrays = [arrays[position] for position in self.positions]
             if pull is None or not any(map(np.count_nonzero, arrays)):
                 return np.zeros(len(params))

@@ -192,7 +192,10 @@ def test_engines_agree(engine, layers):
 def test_the_engine_is_chosen_by_cost():
     assert qg.exact(qg.qaoa(1), nx.cycle_graph(8)).engine == "statevector"
     assert qg.exact(qg.qaoa(1), nx.cycle_graph(26), max_weight=2).engine == "depth_one"
-    assert qg.exact(qg.qaoa(2), nx.cycle_graph(60), max_weight=2).engine == "light_cone"
+    assert qg.exact(qg.qaoa(2), nx.cycle_graph(60), max_weight=2).engine == "network"
+    triples = qg.Encoding(["x[i,j] Z[i] Z[j]", "X", "t[i,j,k] Z[i] Z[j] Z[k]", "X"])
+    ring = qg.Graph(nx.cycle_graph(60)).with_hyperedges("t", [(0, 1, 2)])
+    assert qg.exact(triples, ring, max_weight=2).engine == "light_cone"
 
 
 HOPPING = qg.Encoding(["Y", {"x[i,j] X[i] X[j]": 1, "x[i,j] Y[i] Y[j]": 1}])
@@ -212,7 +215,8 @@ HOPPING = qg.Encoding(["Y", {"x[i,j] X[i] X[j]": 1, "x[i,j] Y[i] Y[j]": 1}])
 def test_the_cost_of_cones_counts_equal_ones_once_and_series_in_full(
     encoding, graph, orbit, engine
 ):
-    assert qg.exact_cost(encoding, graph, [orbit]).engine == engine
+    names = "light_cone", "statevector"
+    assert min(qg.exact_cost(encoding, graph, [orbit], engine=e) for e in names).engine == engine
 
 
 def test_a_sum_of_one_qubit_terms_needs_no_spare_states():
@@ -266,11 +270,11 @@ def test_a_graph_too_large_is_named_before_any_work(runs):
     graphs = [nx.path_graph(5), qg.Graph(nx.complete_graph(45), name="dense")]
     with pytest.raises(MemoryError, match=r"Graph 1 .*'dense'.*281,474,976,710,656 bytes.*at most"):
         simulation.expectations(qg.qaoa(2), graphs, None, ORBITS)
-    for size in 50, 20_000:
+    for graph in nx.complete_graph(50), nx.cycle_graph(20_000):
         with pytest.raises(MemoryError, match="max_weight"):
-            qg.exact(qg.qaoa(1), nx.cycle_graph(size))
+            qg.exact(qg.qaoa(1), graph)
     with pytest.raises(MemoryError, match=r"2\^2003 bytes"):
-        simulation.draw(qg.qaoa(1), nx.path_graph(2000), None, 10)
+        simulation.draw(qg.qaoa(1), nx.grid_2d_graph(40, 50), None, 10)
     assert not runs
 
 

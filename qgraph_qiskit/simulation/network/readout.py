@@ -1,0 +1,180 @@
+"""Orbits as linear maps: of the values of their strings, or of the moments by Hamming weight."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from qgraph_qiskit.graphs import Graph
+from qgraph_qiskit.measurement import weight_kernel
+from qgraph_qiskit.simulation.counting import count_assignments
+from qgraph_qiskit.simulation.network.circuit import Links, pair_keys
+from qgraph_qiskit.simulation.network.gates import Gates
+from qgraph_qiskit.simulation.network.means import Means
+from qgraph_qiskit.simulation.network.weights import Weights
+from qgraph_qiskit.simulation.sums import sum_by_row
+from qgraph_qiskit.symmetry import Orbit
+
+Pullback = Callable[[Sequence[np.ndarray]], Gates]
+
+# Rough seconds to list one site of one string, and for the rest of one orbit.
+_SITE, _ORBIT = 1e-7, 4e-5
+
+
+class _Sum(NamedTuple):
+    """Terms, sorted by the flat output entry that they add to, with normalised coefficients."""
+
+    nodes: np.ndarray
+    shares: np.ndarray
+    entries: np.ndarray
+    norms: np.ndarray
+
+    def of(self, terms: np.ndarray) -> np.ndarray:
+        return sum_by_row(self.entries, self.shares * terms, len(self.norms))
+
+    def pull(self, cotangent: np.ndarray) -> np.ndarray:
+        return self.shares * np.ravel(cotangent)[self.entries]
+
+
+def _assigned(orbit: Orbit, graph: Graph, sizes: np.ndarray) -> _Sum:
+    """Return an orbit's assignments. The outputs of parts of these sizes follow each other."""
+    nodes, values = orbit.assignments(graph)
+    lengths, entries = sizes**orbit.order, np.zeros(len(nodes), np.intp)
+    if len(sizes) == 1:
+        for index in orbit.output_indices:
+            entries = entries * graph.num_nodes + nodes[:, index]
+    else:
+        part, starts = np.arange(len(sizes)).repeat(sizes)[nodes[:, 0]], sizes.cumsum() - sizes
+        for index in orbit.output_indices:
+            entries = entries * sizes[part] + nodes[:, index] - starts[part]
+        entries += (lengths.cumsum() - lengths)[part]
+    if np.count_nonzero(entries[1:] < entries[:-1]):
+        order = entries.argsort(kind="stable")
+        nodes, values, entries = nodes[order], values[order], entries[order]
+    norms = sum_by_row(entries, abs(values), int(lengths.sum()))
+    return _Sum(nodes, values / norms[entries], entries, norms)
+
+
+def pinned(orbit: Orbit) -> Orbit:
+    """Return a lone free letter as one pinned on a summed index, and any other orbit as it is."""
+    if orbit.weight != 1 or orbit.num_indices:
+        return orbit
+    return Orbit.from_pattern(orbit.pattern._replace(pins=orbit.letters, counts=(0, 0, 0)))
+
+
+def count_strings(orbit: Orbit, graph: Graph) -> int:
+    """Return at most how many strings an orbit has."""
+    return orbit.placements(graph.num_nodes) * count_assignments(orbit, graph)
+
+
+def listing_seconds(orbits: Sequence[Orbit], graph: Graph) -> float:
+    """Return the rough time to list the strings of some orbits."""
+    return sum(_ORBIT + _SITE * min(count_strings(o, graph) * (o.weight + 1), 1e30) for o in orbits)
+
+
+class ByStrings:
+    """Orbits as sums of strings.
+
+    Args:
+        links: The coupled qubits.
+        graph: The graph, or a disjoint union of graphs if no orbit reaches across them.
+        orbits: What to measure.
+        sizes: The number of nodes in each graph of the union.
+        **options: `gradients` and `limit`, as for `Means`.
+    """
+
+    def __init__(
+        self, links: Links, graph: Graph, orbits: Sequence[Orbit], sizes: np.ndarray, **options: Any
+    ) -> None:
+        self.sums, blocks, known = [], [], dict[tuple, _Sum]()
+        for orbit in map(pinned, orbits):
+            if any(orbit.counts):
+                strings, norm = orbit.strings(graph), orbit.norm(graph).ravel()
+                shares = strings.coefficients / norm[strings.entries]
+                self.sums.append(_Sum(strings.qubits, shares, strings.entries, norm))
+                blocks.append((strings.qubits, strings.letters))
+                continue
+            if (key := _skeleton(orbit)) not in known:
+                known[key] = _assigned(orbit, graph, sizes)
+            self.sums.append(known[key])
+            columns = [k for k, letter in enumerate(orbit.pins) if letter != "I"]
+            blocks.append((known[key].nodes[:, columns], orbit.pins.replace("I", "")))
+        self.means = Means(links, blocks, **options)
+        self.seconds = self.means.seconds + listing_seconds(orbits, graph)
+        self.size = self.means.size + sum(3 * (s.nodes.nbytes + s.norms.nbytes) for s in self.sums)
+
+    def evaluate(self, gates: Gates) -> tuple[list[np.ndarray], Pullback]:
+        """Return each orbit's flat normalised value, and the pullback to the gates."""
+        means, pull = self.means.evaluate(gates)
+
+        def pullback(cotangents: Sequence[np.ndarray]) -> Gates:
+            return pull([item.pull(own) for item, own in zip(self.sums, cotangents, strict=True)])
+
+        return [item.of(terms) for item, terms in zip(self.sums, means, strict=True)], pullback
+
+
+def _skeleton(orbit: Orbit) -> tuple:
+    """Return what an orbit's assignments depend on."""
+    return orbit.input, orbit.input_indices, orbit.output_indices, orbit.num_indices
+
+
+def follows_from_weights(orbit: Orbit) -> bool:
+    """Return whether the orbit has free letters, all of one kind, and one index or one arc."""
+    return (
+        any(orbit.counts)
+        and len(set(orbit.letters)) == 1
+        and (orbit.num_indices < 2 or orbit.num_indices == len(set(orbit.input_indices)) == 2)
+    )
+
+
+class ByWeights:
+    """Orbits that follow from the weights. The options are those of `Weights`."""
+
+    def __init__(self, links: Links, graph: Graph, orbits: Sequence[Orbit], **options: Any) -> None:
+        n, self.orbits = graph.num_nodes, orbits
+        sums = {
+            key: _assigned(orbit, graph, np.array([n]))
+            for key, orbit in {_skeleton(orbit): orbit for orbit in orbits}.items()
+        }
+        arcs = [pair_keys(item.nodes, n) for item in sums.values() if item.nodes.shape[1] == 2]
+        keys = np.unique(np.concatenate([np.empty(0, np.intp), *arcs]))
+        # For each subset of an assignment's indices, the column of the moments that it reads.
+        self.sums = {}
+        for key, item in sums.items():
+            columns = [0 * item.entries, *(1 + item.nodes.T)]
+            if len(columns) == 3:
+                columns.append(1 + n + keys.searchsorted(pair_keys(item.nodes, n)))
+            self.sums[key] = item, np.array(columns)
+        self.weights = Weights(links, np.column_stack(np.divmod(keys, n)), **options)
+        self.letters = sorted({orbit.letters[0] for orbit in orbits})
+        self.seconds = len(self.letters) * self.weights.seconds
+        self.seconds += len(orbits) * (_ORBIT + 1e-9 * n * (n + len(keys)))
+        self.size = self.weights.size * len(self.letters)
+
+    def evaluate(self, gates: Gates) -> tuple[list[np.ndarray], Pullback]:
+        """Return each orbit's flat normalised value, and the pullback to the gates."""
+        found = {letter: self.weights.evaluate(gates, letter) for letter in self.letters}
+        n, values = self.weights.links.num_nodes, []
+        for orbit in self.orbits:
+            item, columns = self.sums[_skeleton(orbit)]
+            by_subset = weight_kernel(in_z(orbit), n) @ found[orbit.letters[0]][0]
+            values.append(item.of(np.take_along_axis(by_subset, columns, 1).sum(axis=0)))
+
+        def pullback(cotangents: Sequence[np.ndarray]) -> Gates:
+            slopes = {letter: np.zeros_like(table) for letter, (table, _) in found.items()}
+            for orbit, cotangent in zip(self.orbits, cotangents, strict=True):
+                if np.any(cotangent):
+                    (item, columns), slope = self.sums[_skeleton(orbit)], slopes[orbit.letters[0]]
+                    shares = item.pull(cotangent)
+                    by_subset = [np.bincount(row, shares, slope.shape[1]) for row in columns]
+                    slope += weight_kernel(in_z(orbit), n).T @ by_subset
+            return functools.reduce(Gates.plus, [found[key][1](slopes[key]) for key in slopes])
+
+        return values, pullback
+
+
+def in_z(orbit: Orbit) -> Orbit:
+    """Return an orbit of one letter, spelt with Z."""
+    pins, counts = orbit.pins.replace(orbit.letters[0], "Z"), (0, 0, sum(orbit.counts))
+    return Orbit.from_pattern(orbit.pattern._replace(pins=pins, counts=counts))

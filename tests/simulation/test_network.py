@@ -1,0 +1,191 @@
+"""The network against the state vector on small graphs, and against other truths on large ones."""
+
+import networkx as nx
+import numpy as np
+import oracles
+import pytest
+from numpy.testing import assert_allclose
+from scipy.stats import chisquare
+
+import qgraph_qiskit as qg
+from qgraph_qiskit import simulation
+from qgraph_qiskit.encoding import ISING, dicke
+from qgraph_qiskit.simulation import network
+from qgraph_qiskit.simulation.engine import Task
+
+LOCAL = ["X", "Y[i] -> i", "Z[i] -> i", ISING, "x[i,j] X[i] Y[j] -> j,i", "x[i,j] Z[j] -> i"]
+PAIRS = ["I", "bond[i,j] Y[i] Z[j] -> i,j", "X[i] Z[j] -> i,j", "X Y", "x[i,j]"]
+FREE = ["Z^2", "Z^5", "charge[i] X[i] X^3", "Y[i] Y -> i", "x[i,j] Z[i] Z^2 -> j", ISING + " Z^2"]
+HEAVY = ["Z^9", "x[i,j] X[i] Z[j] Y"]
+SHAPES = {
+    "tree": nx.random_labeled_tree(9, seed=3),
+    "star": nx.star_graph(8),
+    "ring": nx.cycle_graph(9),
+    "fused rings": nx.Graph([*nx.cycle_graph(8).edges, (0, 4), (5, 7), (2, 8)]),
+    "disconnected": nx.disjoint_union_all([nx.cycle_graph(4), nx.path_graph(4), nx.empty_graph(1)]),
+    "tangled": nx.gnm_random_graph(9, 15, seed=2),
+    "no edges": nx.empty_graph(9),
+}
+TILTED = qg.Evolution({"x[i,j] X[i] Y[j]": 1, "x[i,j] Y[i] X[j]": 1}, steps=1)
+ENCODINGS = {
+    "qaoa": qg.qaoa(3),
+    "extended": qg.extended_qaoa(2),
+    "one layer": qg.Encoding(["charge[i] Y[i]", ISING, "x[i,j] Z[j]", "X"]),
+    "other axes": qg.Encoding(["charge[i] Y[i]", "x[i,j] X[i] X[j]", "Z", "x[i,j] Y[i] Y[j]"], "0"),
+    "tilted": qg.Encoding(["Y", TILTED, {"X": "a", "charge[i] Z[i]": "b"}]),
+    "shared": qg.Encoding(
+        [qg.Evolution({ISING: "a", "Z": 1}), ISING, qg.Evolution({"X": "a"}), ISING]
+    ),
+    "two kinds of edge": qg.Encoding([ISING, "Y", "bond[i,j] Z[i] Z[j]", "X"]),
+}
+
+
+def dressed(shape, seed):
+    """Give a shape random directions, weights, loops and features, and shuffle its nodes."""
+    rng, n = np.random.default_rng(seed), len(shape)
+    upper = np.triu(nx.to_numpy_array(shape))
+    x = (
+        upper + upper.T * rng.integers(2, size=(n, n)) + np.diag(rng.random(n) < 0.2)
+    ) * rng.normal(size=(n, n))
+    bond = np.zeros((n, n))
+    bond[rng.integers(n, size=4), rng.integers(n, size=4)] = rng.normal(size=4)
+    features = {"charge": rng.choice([0.0, 1, -2], n), "bond": bond}
+    return qg.Graph(x, features=features).permuted(rng.permutation(n))
+
+
+def step(enc, graphs, params, orbits, engine, **options):
+    def cotangent(position, values):
+        rng = np.random.default_rng(position)
+        return [rng.normal(size=np.shape(value)) for value in values]
+
+    return simulation.value_and_vjp(
+        enc, graphs, params, orbits, cotangent, engine=engine, **options
+    )
+
+
+def assert_same(found, expected):
+    for ours, theirs in zip(found[0], expected[0], strict=True):
+        for own, other in zip(ours, theirs, strict=True):
+            assert np.shape(own) == np.shape(other)
+            assert_allclose(own, other, rtol=0, atol=1e-10)
+    assert_allclose(found[1], expected[1], rtol=0, atol=1e-10)
+
+
+@pytest.mark.parametrize("name", ENCODINGS)
+@pytest.mark.parametrize(("seed", "shape"), list(enumerate(SHAPES)))
+def test_values_and_gradients_equal_the_state_vectors(name, seed, shape):
+    enc, graph = ENCODINGS[name], dressed(SHAPES[shape], seed)
+    params = np.random.default_rng(seed).normal(size=enc.num_params)
+    for orbits in LOCAL + PAIRS, FREE + LOCAL[:1], HEAVY:
+        both = [step(enc, [graph], params, orbits, e) for e in ("network", "statevector")]
+        assert_same(*both)
+
+
+def test_values_equal_those_of_dense_matrices():
+    enc, graph = ENCODINGS["other axes"], dressed(nx.lollipop_graph(3, 3), 0)
+    state = oracles.state(enc, graph)
+    (values,) = simulation.expectations(enc, [graph], None, LOCAL + FREE, engine="network")
+    for text, value in zip(LOCAL + FREE, values, strict=True):
+        assert_allclose(
+            value, oracles.expectation(qg.Orbit(text), graph, state), rtol=0, atol=1e-10
+        )
+
+
+@pytest.mark.parametrize(("seed", "shape"), list(enumerate(SHAPES)))
+def test_every_weight_of_m1_to_m3(seed, shape):
+    enc, graph = qg.extended_qaoa(2), dressed(SHAPES[shape], seed).subgraph(range(9 - seed % 2))
+    ours, theirs = (qg.exact(enc, graph, engine=e) for e in ("network", "statevector"))
+    assert ours.engine == "network"
+    for own, other in zip(ours.families()[0], theirs.families()[0], strict=True):
+        assert_allclose(own, other, rtol=0, atol=1e-10)
+
+
+@pytest.mark.parametrize(("seed", "name"), list(enumerate(ENCODINGS)))
+def test_shots_follow_the_states_probabilities(seed, name):
+    enc, graph = ENCODINGS[name], dressed(nx.lollipop_graph(4, 2), seed)
+    params = np.random.default_rng(seed).normal(size=enc.num_params)
+    task = Task(enc.program(graph), need="shots", shots=20_001)
+    bits = network.prepare(task).sample(params, np.random.default_rng(seed))
+    assert bits.shape == (20_001, 6)
+    counts = np.bincount(bits @ 2 ** np.arange(6), minlength=64)
+    expected = len(bits) * abs(np.asarray(oracles.state(enc, graph, params))) ** 2
+    rare = expected < 5
+    seen, due = (np.append(a[~rare], a[rare].sum() + 1) for a in (counts, expected))
+    assert chisquare(seen, due).pvalue > 1e-4
+
+
+def test_native_shots_of_a_large_tree_agree_with_its_exact_values():
+    enc, tree = qg.extended_qaoa(3), nx.random_labeled_tree(60, seed=1)
+    found, truth = (
+        qg.estimate(qg.sample(enc, tree, None, 4000, "native", seed=1)[0]),
+        qg.exact(enc, tree),
+    )
+    assert truth.engine == "network"
+    for text in ISING, "Z", "Z^2", "Z^7", "Z[i] -> i", "Z[i] Z -> i":
+        assert np.all(abs(found[text] - truth[text]) < 4.5 * found.stderr[text]), text
+
+
+def test_shots_do_not_underflow_on_thousands_of_nodes():
+    enc, ring = qg.qaoa(2), nx.cycle_graph(3000)
+    spins = 1 - 2.0 * simulation.draw(enc, ring, None, 16, seed=0)
+    truth = qg.exact(enc, nx.cycle_graph(8), engine="statevector")[ISING]
+    assert (spins * np.roll(spins, 1, axis=1)).mean() == pytest.approx(truth, abs=0.02)
+
+
+def test_a_large_ring_has_the_local_values_of_a_small_one():
+    enc = qg.extended_qaoa(6)
+    large = qg.Model(enc, [ISING, "X"])([nx.cycle_graph(300)], enc.default_params)
+    small = qg.Model(enc, [ISING, "X"], engine="statevector")(
+        [nx.cycle_graph(15)], enc.default_params
+    )
+    assert_allclose(large, small, rtol=0, atol=1e-10)
+
+
+def test_a_sliced_contraction_equals_the_state_vector():
+    enc, graph = qg.qaoa(2), dressed(nx.random_regular_graph(5, 10, seed=1), 1)
+    assert_same(*(step(enc, [graph], None, ["X^10"], e) for e in ("network", "statevector")))
+
+
+def test_cost_chooses_the_network_and_refuses_before_allocating():
+    tree = nx.random_labeled_tree(100, seed=1)
+    cost = simulation.exact_cost(qg.extended_qaoa(10), tree, [ISING, "Z"])
+    assert cost.engine == "network"
+    assert 2**29 < cost.bytes < 2**31
+    with pytest.raises(MemoryError, match="network needs"):
+        qg.exact(qg.qaoa(6), nx.grid_2d_graph(10, 10))
+    with pytest.raises(MemoryError, match="network"):
+        qg.exact(qg.qaoa(6), tree, max_memory=1e6)
+
+
+@pytest.mark.parametrize(
+    "enc",
+    [
+        qg.Encoding([ISING, "X"], dicke(2)),
+        qg.Encoding([{ISING: 1, "X": 1}]),
+        qg.Encoding(["x[i,j] Z[i] Z[j] Z", "X"]),
+    ],
+)
+def test_other_circuits_are_out_of_scope(enc):
+    with pytest.raises(ValueError, match="does not apply"):
+        qg.exact(enc, nx.path_graph(5), engine="network")
+
+
+@pytest.mark.parametrize("normalize", [True, False])
+@pytest.mark.parametrize("name", ["qaoa", "one layer", "tilted", "two kinds of edge"])
+def test_a_batch_equals_its_graphs_one_by_one(name, normalize):
+    shapes = [*SHAPES.values(), nx.complete_graph(5), nx.empty_graph(1), nx.path_graph(2)]
+    graphs = [dressed(shape, seed) for seed, shape in enumerate(shapes)]
+    enc, orbits = ENCODINGS[name], [*LOCAL, "bond[i,j] Y[i] Z[j] -> i,j", "x[i,j]"]
+    expected = step(enc, graphs, None, orbits, "statevector", normalize=normalize)
+    for engine in "network", None:
+        assert_same(step(enc, graphs, None, orbits, engine, normalize=normalize), expected)
+    values = simulation.expectations(enc, graphs, None, orbits, normalize=normalize)
+    assert_same((values, 0), (expected[0], 0))
+
+
+def test_a_batch_names_the_graph_that_is_too_large_or_lacks_a_feature():
+    graphs = [nx.path_graph(n) for n in range(30, 40)]
+    with pytest.raises(MemoryError, match="Graph 10 is too large"):
+        simulation.expectations(qg.qaoa(3), [*graphs, nx.complete_graph(60)], None, [ISING])
+    with pytest.raises(ValueError, match="no feature 'f' on a graph of 30 nodes"):
+        simulation.expectations(qg.qaoa(2), graphs, None, ["f[i] Z[i]"])
