@@ -2,8 +2,8 @@ import json
 import shutil
 from pathlib import Path
 
-import calls_v1
 import pytest
+from execution import calls_v1
 from numpy.testing import assert_allclose
 
 import qgraph_qiskit as qg

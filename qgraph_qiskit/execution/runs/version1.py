@@ -67,6 +67,7 @@ def backend_identities(backend: Backend, shots: int, *, estimates: bool) -> list
     name, variant, options = backend.identity()
     choices = [options]
     if estimates:
+        name = "aer" if name == "native" else name
         twirling = {"num_randomizations": min(32, shots), **options.get("twirling", {})}
         choices.append({"resilience_level": 0, **options})
         choices.append({**choices[-1], "twirling": {**twirling, "enable_measure": True}})
