@@ -70,6 +70,10 @@ def _or_false(text: str | None) -> str | bool | None:
     return False if text is not None and text.lower() in ("false", "none") else text
 
 
+def _one_or_more(values: list[str] | None) -> str | list[str] | None:
+    return values[0] if values and len(values) == 1 else values or None
+
+
 def data_options(
     min_nodes: Annotated[int | None, Option(help="Skip graphs with fewer nodes.")] = None,
     max_nodes: Annotated[int | None, Option(help="Skip graphs with more nodes.")] = None,
@@ -77,7 +81,8 @@ def data_options(
     format: Annotated[
         str | None,
         Option(
-            help="graph6, edges, matrix, gset, graphml, gml, json, pajek, dimacs, mtx, usf, tu."
+            help="graph6, edges, matrix, gset, adjlist, lgl, graphml, gml, json, pajek, dimacs, "
+            "mtx, smiles, sdf, usf, tu."
         ),
     ] = None,
     directed: Annotated[
@@ -89,9 +94,16 @@ def data_options(
     header: Annotated[bool | None, Option(help="Whether the first row holds names.")] = None,
     decimal: Annotated[str | None, Option(help="The decimal mark, . or ,")] = None,
     merge_names: Annotated[bool | None, Option(help="Whether Bern and BERN are one node.")] = None,
+    label: Annotated[
+        list[str] | None, Option(help="The column of each graph's label. Repeatable.")
+    ] = None,
+    smiles: Annotated[str | None, Option(help="The column of molecules.")] = None,
+    skip_invalid: Annotated[
+        bool | None, Option("--skip-invalid", help="Leave out molecules that cannot be read.")
+    ] = None,
 ) -> Settings:
     """Return the settings of a `DataConfig`, other than its path."""
-    return locals() | {"weight": _or_false(weight)}
+    return locals() | {"weight": _or_false(weight), "label": _one_or_more(label)}
 
 
 def encoding_options(

@@ -1,16 +1,17 @@
 """Reading other libraries' graph objects into sparse tensors, without importing the libraries."""
 
-import sys
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from numbers import Number, Real
+from numbers import Number
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from qgraph_qiskit.graphs.attributes import from_records, listed_features, vector_features
 from qgraph_qiskit.graphs.chemistry import bonds_and_features, standardized
-from qgraph_qiskit.graphs.features import RESERVED_NAMES, Feature, as_name, merge_rows, real_array
+from qgraph_qiskit.graphs.features import Feature, real_array
+from qgraph_qiskit.graphs.labelled import frame_matrix, is_a
 
 MAX_NODES = 1_000_000
 
@@ -40,21 +41,6 @@ def both_ways(pairs: np.ndarray, values: ArrayLike) -> tuple[np.ndarray, np.ndar
     return np.concatenate([pairs, pairs[proper, ::-1]]), np.concatenate([values, values[proper]])
 
 
-def in_node_order(values: Any, nodes: Sequence[Hashable]) -> Any:
-    """Reorder each axis of a pandas Series or DataFrame that is labelled by these nodes."""
-    if _is_a(values, "pandas", "Series", "DataFrame"):
-        for axis, labels in enumerate(values.axes):
-            position = {label: k for k, label in enumerate(labels)}
-            if len(labels) == len(nodes) and position.keys() == set(nodes):
-                values = values.take([position[node] for node in nodes], axis=axis)
-    return values
-
-
-def _is_a(data: Any, module: str, *names: str) -> bool:
-    loaded = sys.modules.get(module)
-    return loaded is not None and isinstance(data, tuple([getattr(loaded, n) for n in names]))
-
-
 def is_one_graph(data: Any) -> bool:
     """Tell a single graph object or matrix from a collection of graphs."""
     if isinstance(data, list | tuple):
@@ -64,20 +50,22 @@ def is_one_graph(data: Any) -> bool:
             and len(row) > 0
             and isinstance(row[0], Number | np.bool_)
         )
-    if _is_a(data, "torch_geometric.data", "Data"):
-        return not _is_a(data, "torch_geometric.data", "Batch")
-    molecule = _is_a(data, "rdkit.Chem.rdchem", "Mol")
-    return getattr(data, "ndim", None) == 2 or has_attributes(data) or molecule
+    if is_a(data, "torch_geometric.data", "Data"):
+        return not is_a(data, "torch_geometric.data", "Batch")
+    molecule = is_a(data, "rdkit.Chem.rdchem", "Mol")
+    return (
+        getattr(data, "ndim", None) == 2 or _is_operator(data) or has_attributes(data) or molecule
+    )
 
 
 def has_attributes(data: Any) -> bool:
     """Return whether `data` is a graph whose weights are one of its edge attributes."""
-    return _is_a(data, "networkx", "Graph") or _is_a(data, "rustworkx", "PyGraph", "PyDiGraph")
+    return is_a(data, "networkx", "Graph") or is_a(data, "rustworkx", "PyGraph", "PyDiGraph")
 
 
 def members(collection: Any) -> Iterable[Any]:
     """Return the graphs of a collection, which may be a PyTorch Geometric batch."""
-    if _is_a(collection, "torch_geometric.data", "Batch"):
+    if is_a(collection, "torch_geometric.data", "Batch"):
         return collection.to_data_list()
     if isinstance(collection, str | Mapping) or not (
         isinstance(collection, Iterable) or hasattr(collection, "__getitem__")
@@ -91,27 +79,30 @@ def members(collection: Any) -> Iterable[Any]:
 
 def convert(data: Any, weight: str | None) -> Parts:
     """Take apart a networkx, rustworkx or PyTorch Geometric graph, or a square matrix."""
-    if _is_a(data, "networkx", "Graph"):
+    if is_a(data, "networkx", "Graph"):
         arcs = [(u, v, item) for u, row in data.adjacency() for v, item in row.items()]
         if data.is_multigraph():
             arcs = [(u, v, item) for u, v, parallel in arcs for item in parallel.values()]
-        parts = _from_records(dict(data.nodes.items()), arcs, weight)
+        parts = from_records(dict(data.nodes.items()), arcs, weight)
+        parts[2].update(listed_features(data.graph, parts[0]))
         return Parts(*parts, str(data.name) or None, data.graph.get("label"))
-    if _is_a(data, "rustworkx", "PyGraph", "PyDiGraph"):
+    if is_a(data, "rustworkx", "PyGraph", "PyDiGraph"):
         nodes: dict[Hashable, Any] = {
             i: data[i] if isinstance(data[i], Mapping) else {} for i in data.node_indices()
         }
         arcs = [(u, v, _payload(item, weight)) for u, v, item in data.weighted_edge_list()]
-        if _is_a(data, "rustworkx", "PyGraph"):
+        if is_a(data, "rustworkx", "PyGraph"):
             arcs = [(*ends, item) for u, v, item in arcs for ends in {(u, v), (v, u)}]
-        return Parts(*_from_records(nodes, arcs, weight))
-    if _is_a(data, "torch_geometric.data", "Data"):
+        return Parts(*from_records(nodes, arcs, weight))
+    if is_a(data, "torch_geometric.data", "Data"):
         return _from_geometric(data)
-    if _is_a(data, "rdkit.Chem.rdchem", "Mol"):
+    if is_a(data, "rdkit.Chem.rdchem", "Mol"):
         molecule, atoms = standardized(data)
         check_num_nodes(len(atoms))
         name = data.GetProp("_Name") if data.HasProp("_Name") else None
         return Parts(atoms, *bonds_and_features(molecule), name or None)
+    if _is_operator(data):
+        return _from_ising(data)
     return _from_matrix(data)
 
 
@@ -122,11 +113,45 @@ def _payload(item: Any, weight: str | None) -> Mapping[Any, Any]:
     return {} if item is None or weight is None else {weight: item}
 
 
+def _is_operator(data: Any) -> bool:
+    return type(data).__module__.startswith("qiskit.quantum_info")
+
+
+def _from_ising(operator: Any) -> Parts:
+    """H is half of `x[i,j] Z[i] Z[j]`, plus `h[i] Z[i]`, plus `offset[i]`. Node i is qubit i."""
+    from qiskit.quantum_info import Pauli, SparseObservable, SparsePauliOp
+
+    operator = SparsePauliOp(operator) if isinstance(operator, Pauli) else operator
+    if not isinstance(operator, SparsePauliOp | SparseObservable):
+        raise TypeError(
+            f"An Ising operator must be a SparsePauliOp, got {type(operator).__name__}."
+        )
+    n = operator.num_qubits
+    terms: dict[str, list[Any]] = {"": [], "Z": [], "ZZ": []}
+    for letters, qubits, coefficient in operator.to_sparse_list():
+        if letters in terms:
+            terms[letters].append((qubits, coefficient))
+        elif coefficient != 0:
+            raise ValueError(
+                f"An Ising operator has only I, Z and ZZ terms, got {letters} on qubits {qubits}."
+            )
+    constants, fields, couplings = (
+        real_array([term[1] for term in group], "Coefficients") for group in terms.values()
+    )
+    sites, pairs = (np.array([term[0] for term in terms[k]], np.intp) for k in ("Z", "ZZ"))
+    # Spread over the nodes, the constant is a feature, and so is stored and relabelled with them.
+    features = {
+        "h": Feature.from_entries(sites.reshape(-1, 1), fields),
+        "offset": Feature.from_entries(np.arange(n)[:, None], np.full(n, constants.sum() / n)),
+    }
+    arcs = Feature.from_entries(*both_ways(pairs.reshape(-1, 2), couplings))
+    return Parts(range(n), arcs, {k: v for k, v in features.items() if len(v.values)})
+
+
 def _from_matrix(data: Any) -> Parts:
     nodes = None
-    if _is_a(data, "pandas", "DataFrame"):
-        nodes = list(data.columns)
-        data = in_node_order(data, nodes)
+    if is_a(data, "pandas", "DataFrame"):
+        nodes, data = frame_matrix(data)
     if not hasattr(data, "tocoo"):
         if not isinstance(data, list | tuple) and not hasattr(data, "__array__"):
             raise TypeError(
@@ -141,66 +166,6 @@ def _from_matrix(data: Any) -> Parts:
     return Parts(nodes or range(data.shape[0]), arcs)
 
 
-def _from_records(
-    nodes: Mapping[Hashable, Mapping[Any, Any]],
-    arcs: Sequence[tuple[Hashable, Hashable, Mapping[Any, Any]]],
-    weight: str | None,
-) -> tuple[Sequence[Hashable], Feature, dict[str, Feature]]:
-    """Read attribute dicts. An undirected edge is among `arcs` in both directions."""
-    position = {node: i for i, node in enumerate(nodes)}
-    ends = [position[node] for u, v, _ in arcs for node in (u, v)]
-    pairs, records = np.array(ends, np.intp).reshape(-1, 2), [arc[2] for arc in arcs]
-    weights = real_array([record.get(weight, 1.0) for record in records], "Edge weights")
-    if weights.ndim != 1:
-        raise ValueError(f"Edge weights must be one number an edge, got {weights[0].tolist()}.")
-    features = {}
-    if any(nodes.values()) or set().union(*records) - {weight}:
-        features = _named_apart(
-            _attributes(np.arange(len(nodes))[:, None], list(nodes.values())),
-            _attributes(pairs, records, skip=weight),
-        )
-    return tuple(nodes), Feature(*merge_rows(pairs, weights)), features
-
-
-def _attributes(
-    rows: np.ndarray, records: Sequence[Mapping[Any, Any]], skip: str | None = None
-) -> dict[str, Feature]:
-    """Numbers become a feature, vectors one for each component, and text one for each category."""
-    features = {}
-    for key in dict.fromkeys(key for record in records for key in record if key != skip):
-        present = [k for k, record in enumerate(records) if record.get(key) is not None]
-        values = [records[k][key] for k in present]
-        if all(isinstance(value, str) for value in values):
-            features[as_name(key)] = Feature.categorical(rows[present], values)
-        elif all(
-            isinstance(value, Real | np.bool_ | list | tuple | np.ndarray) for value in values
-        ):
-            try:
-                features |= _columns(as_name(key), rows[present], values)
-            except ValueError:
-                # Unusable attributes must not block a graph whose models never read them.
-                # `Graph.tensor` says why the name is missing if one does.
-                continue
-    return features
-
-
-def _columns(name: str, rows: np.ndarray, values: ArrayLike) -> dict[str, Feature]:
-    table = real_array(values, f"The values of {name!r}")
-    if table.ndim == 1:
-        return {name: Feature.from_entries(rows, table)}
-    return {f"{name}_{k}": Feature.from_entries(rows, column) for k, column in enumerate(table.T)}
-
-
-def _named_apart(nodes: dict[str, Feature], edges: dict[str, Feature]) -> dict[str, Feature]:
-    """Prefix the names that nodes and edges share, or that the notation reserves."""
-    taken = RESERVED_NAMES | (nodes.keys() & edges.keys())
-    return {
-        f"{kind}_{name}" if name in taken else name: feature
-        for kind, features in (("node", nodes), ("edge", edges))
-        for name, feature in features.items()
-    }
-
-
 def geometric_weight_key(data: Any) -> str:
     """Return where a `Data` keeps its weights: `from_networkx` calls them `weight`."""
     plain = "edge_weight" not in data and "weight" in data
@@ -208,23 +173,36 @@ def geometric_weight_key(data: Any) -> str:
 
 
 def _from_geometric(data: Any) -> Parts:
-    def read(key: str) -> np.ndarray | None:
+    def read(key: str) -> Any:
         value = getattr(data, key, None)
-        return value.numpy(force=True) if value is not None and hasattr(value, "numpy") else None
+        return value.to_dense().numpy(force=True) if hasattr(value, "numpy") else None
 
     check_num_nodes(data.num_nodes or 0)
     index, weights, label = read("edge_index"), read(geometric_weight_key(data)), read("y")
-    if index is None and "adj_t" in data:
-        raise ValueError("A PyTorch Geometric graph needs edge_index; this one has only adj_t.")
+    count, node_x, edge_attr = data.num_nodes, read("x"), read("edge_attr")
+    if index is None and "adj" in data and weights is None:
+        # `ToDense` pads the nodes, and puts the edge attributes, if any, in place of the ones.
+        count = count if "mask" not in data else int(read("mask").sum())
+        dense = read("adj")[:count, :count]
+        index = np.argwhere(dense.reshape(count, count, -1).any(axis=2)).T
+        weights, edge_attr = (dense[*index], None) if dense.ndim == 2 else (None, dense[*index])
+        node_x = None if node_x is None else node_x[:count]
+    elif index is None and (other := sorted({"adj", "adj_t", "face"} & set(data.keys()))):
+        raise ValueError(
+            f"A PyTorch Geometric graph needs edge_index to place its edges and weights; this one "
+            f"has only {other[0]}."
+        )
     pairs = np.empty((0, 2), np.intp) if index is None else index.T
+    if pairs.size and not 0 <= pairs.min() <= pairs.max() < count:
+        raise ValueError(f"edge_index must name nodes 0 to {count - 1}, got {pairs.max()}.")
     weights = np.ones(len(pairs)) if weights is None else weights.ravel()
     features: dict[str, Feature] = {}
-    for key, name, rows in (
-        ("x", "node_x", np.arange(data.num_nodes)[:, None]),
-        ("edge_attr", "edge_attr", pairs),
+    for name, rows, table in (
+        ("node_x", np.arange(count)[:, None], node_x),
+        ("edge_attr", pairs, edge_attr),
     ):
-        if (table := read(key)) is not None:
-            features |= _columns(name, rows, table)
+        if table is not None:
+            features |= vector_features(name, rows, table)
     arcs = Feature.from_entries(pairs, weights, what="Edge weights")
     scalar = label.item() if label is not None and label.size == 1 else None
-    return Parts(range(data.num_nodes), arcs, features, label=scalar)
+    return Parts(range(count), arcs, features, label=scalar)

@@ -12,6 +12,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 MAX_ENTRIES = 50_000_000
+# Below this, the squares and sums of squares behind values and their errors cannot overflow.
+MAX_MAGNITUDE = 1e100
 RESERVED_NAMES = frozenset("xIXYZ")
 _TABLE_SIZE = 2048
 
@@ -42,6 +44,17 @@ def real_array(values: ArrayLike, what: str) -> np.ndarray:
     if np.count_nonzero(np.isfinite(array)) < array.size:
         bad = array[~np.isfinite(array)][0]
         raise ValueError(f"{what} must be finite, got {'NaN' if np.isnan(bad) else bad}.")
+    return array
+
+
+def bounded_array(values: ArrayLike, what: str) -> np.ndarray:
+    """Return weights or a feature's values as floats of a size that every engine can handle."""
+    array = real_array(values, what)
+    if array.size and not -MAX_MAGNITUDE <= array.min() <= array.max() <= MAX_MAGNITUDE:
+        raise ValueError(
+            f"{what} must be at most {MAX_MAGNITUDE:g} in size, got {abs(array).max():g}. "
+            "Divide them by a common factor, and multiply the angles by it."
+        )
     return array
 
 
@@ -105,10 +118,19 @@ class Feature:
         """1 for a node feature, 2 for an edge feature, k for hyperedges of k nodes."""
         return self.indices.shape[1]
 
+    @property
+    def symmetric(self) -> bool:
+        """Whether an edge feature equals its transpose."""
+        order = np.lexsort(self.indices.T)
+        return bool(
+            (self.indices[order, ::-1] == self.indices).all()
+            and (self.values[order] == self.values).all()
+        )
+
     @classmethod
     def from_entries(cls, indices: ArrayLike, values: ArrayLike, *, what: str = "Values") -> Self:
         """Make a numeric feature from (entries, order) positions; repeated entries add up."""
-        rows, numbers = np.array(indices, dtype=np.intp), real_array(values, what)
+        rows, numbers = np.array(indices, dtype=np.intp), bounded_array(values, what)
         if rows.ndim != 2 or numbers.shape != rows.shape[:1]:
             raise ValueError(
                 f"{what} must be one number for each row of indices, "
@@ -149,7 +171,7 @@ class Feature:
             array = np.where(pd.isna(array), "", array).astype(str)
         if array.dtype.kind == "U":
             return cls.categorical(np.argwhere(array != ""), array[array != ""])
-        array = real_array(array, what)
+        array = bounded_array(array, what)
         return cls(np.argwhere(array), array[array != 0])
 
     @classmethod
@@ -215,5 +237,6 @@ class Feature:
         """Rebuild a feature from `to_dict`."""
         rows = np.array(data["indices"], dtype=np.intp).T.copy()
         if data["categories"] is None:
-            return cls.from_entries(rows, data["values"])
+            # Stored values open whatever their size.
+            return cls(*merge_rows(rows, real_array(data["values"], "Values")))
         return cls(rows, np.array(data["values"], dtype=np.intp), tuple(data["categories"]))

@@ -9,17 +9,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from qgraph_qiskit.graphs.attributes import attach
 from qgraph_qiskit.graphs.convert import (
     Parts,
     both_ways,
     check_num_nodes,
     convert,
     has_attributes,
-    in_node_order,
     is_one_graph,
     members,
 )
 from qgraph_qiskit.graphs.features import RESERVED_NAMES, Feature, as_name
+from qgraph_qiskit.graphs.labelled import in_node_order
 
 
 class Graph:
@@ -28,11 +29,12 @@ class Graph:
     Args:
         data: A networkx, rustworkx or PyTorch Geometric graph, a square array or DataFrame, or a
             SciPy sparse matrix. Entry (i, j) is the weight of the arc from i to j. Parallel
-            edges add up. Node and edge attributes become features.
+            edges add up. Node and edge attributes become features. Or an Ising `SparsePauliOp`:
+            ZZ terms are the edges, Z terms the feature `h`, and the constant the sum of `offset`.
         nodes: Labels for the nodes, in order, in place of those of `data`.
         features: More features by name: arrays of shape (n,), (n, n), (n, n, n) and so on.
             An array of text gives one channel for each category, named like `element=C`.
-            A pandas Series or DataFrame that is labelled by the nodes is matched by label.
+            A pandas Series or DataFrame is matched to the nodes by its labels.
         name: What messages and tables call the graph.
         label: Its class or target value.
         weight: The edge attribute that holds weights. An edge without it weighs 1.
@@ -67,11 +69,13 @@ class Graph:
             data = Parts(data.nodes, data._arcs, data._features, data.name, data.label)
         parts = data if isinstance(data, Parts) else convert(data, weight)
         self._nodes = _checked_nodes(parts.nodes, nodes)
+        if nodes is not None and parts is not data and not isinstance(parts.nodes, range):
+            _check_not_reordered(parts.nodes, self._nodes)
         self._arcs = parts.arcs
         self._features = dict(parts.features)
         for key, values in (features or {}).items():
             self._features[key] = _checked_feature(
-                key, in_node_order(values, self._nodes), self.num_nodes
+                key, in_node_order(values, self._nodes, f"Feature {key!r}"), self.num_nodes
             )
         self.name = parts.name if name is None else name
         self.label = parts.label if label is None else label
@@ -133,9 +137,7 @@ class Graph:
     @cached_property
     def directed(self) -> bool:
         """Whether the adjacency matrix differs from its transpose."""
-        indices, values = self._arcs.indices, self._arcs.values
-        order = np.lexsort(indices.T)
-        return not ((indices[order, ::-1] == indices).all() and (values[order] == values).all())
+        return not self._arcs.symmetric
 
     @property
     def adjacency(self) -> np.ndarray:
@@ -244,7 +246,7 @@ class Graph:
         return self.subgraph(order)
 
     def to_networkx(self) -> Any:
-        """Return a networkx graph with the same nodes and weights."""
+        """Return a networkx graph with the same nodes, weights, features, name and label."""
         import networkx as nx
 
         result = nx.DiGraph() if self.directed else nx.Graph()
@@ -253,6 +255,10 @@ class Graph:
             (self._nodes[i], self._nodes[j], value)
             for (i, j), value in zip(self._arcs.indices, self._arcs.values.tolist(), strict=True)
         )
+        for name, feature in self._features.items():
+            attach(result, name, feature)
+        details = {"name": self.name, "label": self.label}
+        result.graph.update({key: value for key, value in details.items() if value is not None})
         return result
 
     def to_dict(self) -> dict[str, Any]:
@@ -346,6 +352,14 @@ def _checked_nodes(
             f"{len(set(nodes))} are distinct."
         )
     return nodes
+
+
+def _check_not_reordered(own: Sequence[Hashable], given: Sequence[Hashable]) -> None:
+    if tuple(own) != given and set(own) == set(given):
+        raise ValueError(
+            "nodes renames the nodes by position, but these are the graph's own labels in another "
+            "order. To reorder them, use Graph(data).permuted(positions)."
+        )
 
 
 def _checked_feature(name: str, values: Any, num_nodes: int) -> Feature:

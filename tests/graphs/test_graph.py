@@ -8,6 +8,7 @@ import pytest
 import rustworkx as rx
 import scipy.sparse
 from numpy.testing import assert_array_equal
+from qiskit.quantum_info import SparsePauliOp
 
 import qgraph_qiskit as qg
 from qgraph_qiskit.graphs import as_graphs
@@ -197,3 +198,84 @@ def test_missing_text_is_no_category(missing):
     column = pd.Series(["C", missing, "O"], dtype=object)
     graph = qg.Graph(np.zeros((3, 3)), features={"element": column})
     assert list(graph.channels) == ["element=C", "element=O"]
+
+
+@pytest.mark.parametrize("margins", [False, True])
+@pytest.mark.parametrize("nodes", ["abcd", [0, 1, 2, 3]])
+def test_a_crosstab_gives_its_arcs(nodes, margins):
+    graph = qg.Graph(pd.crosstab(np.array([*nodes[:3]]), np.array([*nodes[1:]]), margins=margins))
+    assert graph.nodes == tuple(nodes)
+    assert_array_equal(graph.adjacency, np.eye(4, k=1))
+
+
+def test_labels_are_never_matched_by_position():
+    path = nx.path_graph("abc")
+    with pytest.raises(ValueError, match=r"has \['C'\] and lacks \['c'\]"):
+        qg.Graph(path, features={"q": pd.Series({"a": 1, "C": 2, "b": 3})})
+    with pytest.raises(ValueError, match=r"has \[0\] and lacks \[3\]"):
+        qg.Graph(nx.path_graph([1, 2, 3]), features={"q": pd.Series([5, 6, 7])})
+    with pytest.raises(ValueError, match="one axis only"):
+        qg.Graph(pd.DataFrame(np.eye(2), ["a", "b"], ["b", "c"]))
+    with pytest.raises(ValueError, match="lists edges"):
+        qg.Graph(pd.DataFrame({"source": [0, 1], "target": [1, 2]}))
+    with pytest.raises(ValueError, match="another order"):
+        qg.Graph(path, nodes="cab")
+    with pytest.raises(ValueError, match=r"\['length'\], got 'lenght'"):
+        qg.Graph(nx.Graph([(0, 1, {"length": 3})]), weight="lenght")
+    saved = pd.DataFrame([[0, 2], [3, 0]], index=[7, 5], columns=["5", "7"])
+    assert_array_equal(qg.Graph(saved).adjacency, [[3, 0], [0, 2]])
+
+
+@pytest.mark.parametrize("attributes", [None, [2.0, 4.0], [[2.0, 0], [0, 4]]])
+def test_a_dense_geometric_graph_keeps_its_edges(attributes):
+    torch = pytest.importorskip("torch")
+    geometric = pytest.importorskip("torch_geometric")
+    data = geometric.data.Data(x=torch.ones(3, 1), edge_index=torch.tensor([[0, 1], [1, 2]]))
+    data.edge_attr = attributes and torch.tensor(attributes)
+    graph = qg.Graph(geometric.transforms.ToDense(5)(data))
+    weights = attributes if np.ndim(attributes) == 1 else [1, 1]
+    assert_array_equal(graph.adjacency, np.diag(weights, 1))
+    if np.ndim(attributes) == 2:
+        assert graph == qg.Graph(data)
+
+
+def test_an_ising_operator_is_a_graph():
+    assert as_graphs(SparsePauliOp(["ZZI", "IZZ"])) == [qg.Graph(nx.path_graph(3))]
+    operator = SparsePauliOp(["IIZZ", "ZIIZ", "IIZZ", "IZII", "IIII"], [1, -2, 0.5, 3, 7])
+    graph = qg.Graph(operator)
+    assert graph.adjacency[0].tolist() == [0, 1.5, 0, -2]
+    terms = {"x[i,j] Z[i] Z[j]": 0.5, "h[i] Z[i]": 1, "offset[i]": 1}
+    rebuilt = sum(factor * qg.Orbit(orbit).operator(graph) for orbit, factor in terms.items())
+    assert_array_equal(rebuilt.to_matrix(), operator.to_matrix())
+    for label in ("XZ", "ZZZ"):
+        with pytest.raises(ValueError, match="only I, Z and ZZ"):
+            qg.Graph(SparsePauliOp(label))
+
+
+@pytest.mark.parametrize("directed", [False, True])
+def test_networkx_gets_everything(directed):
+    graph = oracles.random_graph(5, 2, directed=directed)
+    more = {"element": ["C", "N+", "", "a b", "C"], "length": 2 * graph.adjacency}
+    graph = qg.Graph(graph, nodes="vwxyz", features=more, name="g", label=0)
+    result = graph.to_networkx()
+    assert result.nodes["y"]["element"] == "a b"
+    assert all(edge["length"] == 2 * edge["weight"] for edge in result.edges.values())
+    back = qg.Graph(result)
+    assert (back, back.name, back.label) == (graph, "g", 0)
+
+
+@pytest.mark.parametrize("size", [1e308, -1e150])
+def test_weights_that_would_overflow_are_refused(size):
+    x = np.array([[0, size], [size, 0]])
+    for data in (x, scipy.sparse.csr_array(x), nx.from_numpy_array(x)):
+        with pytest.raises(ValueError, match=r"at most 1e\+100"):
+            qg.Graph(data)
+
+
+@pytest.mark.parametrize("scale", [1e99, 1e-99])
+def test_values_and_errors_do_not_depend_on_the_unit_of_weight(scale):
+    x, orbit = oracles.random_graph(5, 0).adjacency, "x[i,j] Z[i] Z[j]"
+    usual, scaled = (qg.exact(qg.qaoa(1), s * x, [0.3 / s, 0.4])[orbit] for s in (1, scale))
+    assert scaled == pytest.approx(usual)
+    usual, scaled = (qg.estimate({"01101": 5, "00111": 9}, s * x) for s in (1, scale))
+    assert scaled.stderr[orbit] == pytest.approx(usual.stderr[orbit])

@@ -81,6 +81,9 @@ class DataConfig(Section):
     header: bool | None = None
     decimal: str | None = None
     merge_names: bool | None = None
+    label: str | list[str] | None = None
+    smiles: str | None = None
+    skip_invalid: bool | None = None
     min_nodes: PositiveInt = 1
     max_nodes: PositiveInt | None = None
     limit: PositiveInt | None = None

@@ -23,9 +23,9 @@ def is_number(text: str) -> bool:
     return _NUMBER.fullmatch(text) is not None
 
 
-def holds_numbers(values: Sequence[Any]) -> bool:
+def holds_numbers(values: Sequence[Any] | np.ndarray) -> bool:
     """Return whether at least half of a column's filled cells are meant as numbers."""
-    filled = [value for value in values[:: len(values) // 1000 + 1] if value not in (None, "")]
+    filled = [value for value in values[:: len(values) // 200 + 1] if value not in (None, "")]
     meant = sum(
         bool(is_number(value) or _QUANTITY.fullmatch(value))
         if isinstance(value, str)

@@ -10,35 +10,61 @@ import numpy as np
 
 from qgraph_qiskit.graphs.graph import Graph
 from qgraph_qiskit.graphs.readers.cells import column_key, node_labels
+from qgraph_qiskit.graphs.readers.columns import node_columns
 from qgraph_qiskit.graphs.readers.delimited import table_graphs
-from qgraph_qiskit.graphs.readers.edge_lists import end_columns
 from qgraph_qiskit.graphs.readers.rules import Listing, build, split_weights
 from qgraph_qiskit.graphs.readers.sources import Options, Source
 from qgraph_qiskit.graphs.readers.tables import Table
 
 Record = Mapping[str, Any]
 
+_GRAPHML = "{http://graphml.graphdrawing.org/xmlns}"
+_GML_NUMBER = re.compile(
+    r'(?im)"[^"]*"|^\s*#.*|\b([a-z_]\w*\s+)([-+]?\d+(?=e[-+]?\d)|[-+]?(?:inf(?:inity)?|nan)\b)'
+)
+
 
 def read_graphml(source: Source, options: Options) -> Iterator[Graph]:
     """Yield each graph of a GraphML file."""
     from networkx import GraphMLReader, NetworkXError
 
-    reader = GraphMLReader(force_multigraph=True)
     try:
-        root = ElementTree.fromstring(source.data().lstrip())
-        for element in root.iter():
-            if not element.tag.startswith("{"):
-                element.tag = f"{{{reader.NS_GRAPHML}}}{element.tag}"
-            if element.tag.endswith("}edge"):
-                # networkx would let two parallel edges with one id overwrite each other.
-                element.attrib.pop("id", None)
-            if element.tag.endswith("}node") and element.find("{*}graph") is not None:
-                element.set("yfiles.foldertype", "group")
-        graphs = list(reader(string=ElementTree.tostring(root)))
+        root = _plain_graphml(ElementTree.fromstring(source.data().lstrip()))
+        graphs = list(GraphMLReader(force_multigraph=True)(string=ElementTree.tostring(root)))
     except (ElementTree.ParseError, NetworkXError, KeyError) as error:
         raise ValueError(f"This is not valid GraphML: {error}") from None
     for k, graph in enumerate(graphs):
-        yield _from_networkx(graph, options, source.stem + f"[{k}]" * (len(graphs) > 1))
+        arcs = np.array([key.startswith("arc") for *_, key in graph.edges(keys=True)], bool)
+        yield _from_networkx(graph, options, source.stem + f"[{k}]" * (len(graphs) > 1), arcs)
+
+
+def _plain_graphml(root: ElementTree.Element) -> ElementTree.Element:
+    """Respell what the format allows and networkx does not. An edge's id gives its direction."""
+    own = root.tag.rpartition("}")[0]
+    for element in root.iter():
+        space, _, tag = element.tag.rpartition("}")
+        element.tag = _GRAPHML + tag if space in (own, "") else element.tag
+    root.extend(root.findall(f"*//{_GRAPHML}key"))
+    typed = {
+        key.get("id"): key
+        for key in root.iter(f"{_GRAPHML}key")
+        if key.get("attr.type", "string") != "string"
+    }
+    for holder in root.iter():
+        for child in list(holder):
+            if child.get("key") in typed or holder is typed.get(holder.get("id")):
+                child.text = (child.text or "").strip()
+                if not child.text:
+                    holder.remove(child)
+        if holder.tag == f"{_GRAPHML}node" and holder.find(f"{_GRAPHML}graph") is not None:
+            holder.set("yfiles.foldertype", "group")
+        for k, edge in enumerate(holder.findall(f"{_GRAPHML}edge")):
+            said = edge.attrib.pop("directed", holder.get("edgedefault", "undirected"))
+            arc = said.strip().lower() in ("1", "true", "directed")
+            edge.set("id", f"{'arc' if arc else 'edge'} {id(holder)} {k}")
+        if holder.tag == f"{_GRAPHML}graph":
+            holder.set("edgedefault", "directed")
+    return root
 
 
 def read_gml(source: Source, options: Options) -> Iterator[Graph]:
@@ -47,7 +73,7 @@ def read_gml(source: Source, options: Options) -> Iterator[Graph]:
 
     # Published files repeat edges without declaring a multigraph, which networkx refuses.
     text = re.sub(r"(?m)(^|\s)graph\s*\[", r"\g<0> multigraph 1 ", source.text(), count=1)
-    text = text.encode("ascii", "xmlcharrefreplace").decode()
+    text = _GML_NUMBER.sub(_gml_number, text).encode("ascii", "xmlcharrefreplace").decode()
     try:
         graph = parse_gml(text, label=None)
     except (NetworkXError, AttributeError, TypeError) as error:
@@ -57,17 +83,28 @@ def read_gml(source: Source, options: Options) -> Iterator[Graph]:
         graph = relabel_nodes(graph, labels)
         for record in graph.nodes.values():
             del record["label"]
-    yield _from_networkx(graph, options, source.stem)
+    yield _from_networkx(graph, options, source.stem, graph.is_directed())
 
 
-def _from_networkx(graph: Any, options: Options, name: str) -> Graph:
+def _gml_number(match: re.Match[str]) -> str:
+    """networkx reads `1e-05` as 1 and a key `e`, and knows only the spellings INF and NAN."""
+    if match[1] is None:
+        return match[0]
+    if match[2][-1].isdigit():
+        return f"{match[0]}.0"
+    return match[1] + ("NAN" if "a" in match[2].lower() else "INF")
+
+
+def _from_networkx(graph: Any, options: Options, name: str, directed: Any) -> Graph:
     node_default, edge_default = (graph.graph.get(f"{k}_default", {}) for k in ("node", "edge"))
     position = {node: k for k, node in enumerate(graph)}
     edges = list(graph.edges(data=True))
+    pairs = np.array([(position[u], position[v]) for u, v, _ in edges], np.intp).reshape(-1, 2)
     listing = Listing(
         nodes=_names([str(node) for node in graph]),
-        pairs=np.array([(position[u], position[v]) for u, v, _ in edges], np.intp).reshape(-1, 2),
-        directed=graph.is_directed(),
+        # In one orientation, edges listed both ways stay parallel edges.
+        pairs=np.where(np.reshape(directed, (-1, 1)), pairs, np.sort(pairs)),
+        directed=directed,
         node_attributes=[node_default | record for record in graph.nodes.values()],
         name=name,
         label=graph.graph.get("label"),
@@ -93,9 +130,10 @@ def _with_records(listing: Listing, columns: Mapping[str, Any], options: Options
         source, target = (listing.nodes[position] for position in listing.pairs[k])
         return f"of the edge from {source!r} to {target!r}"
 
-    listing.weights, others = split_weights(columns, options, locate, count=len(listing.pairs))
+    split_weights(listing, columns, options, locate)
     listing.edge_attributes = {
-        key: [None if value == "" else value for value in values] for key, values in others.items()
+        key: [None if value == "" else value for value in values]
+        for key, values in listing.edge_attributes.items()
     }
     return build(listing, options)
 
@@ -115,11 +153,11 @@ def read_json(source: Source, options: Options) -> Iterator[Graph]:
     if not isinstance(document, list):
         yield _node_link(document, options, source.stem)
     elif document and all(isinstance(row, list) and row for row in document):
-        yield from _json_table(document, options, source.stem)
+        yield from _json_table(document, options)
     elif document and all(isinstance(r, dict) and _get(r, "nodes") is None for r in document):
         columns = _columns(document)
         rows = [list(columns), *zip(*columns.values(), strict=True)]
-        yield from _json_table(rows, options, source.stem)
+        yield from _json_table(rows, options)
     else:
         for k, item in enumerate(document):
             yield _node_link(item, options, f"{source.stem}[{k}]")
@@ -132,9 +170,10 @@ def _parse(text: str, what: str) -> Any:
         raise ValueError(f"{what} is not valid JSON: {error}.") from None
 
 
-def _json_table(rows: Sequence[Sequence[Any]], options: Options, name: str) -> Iterator[Graph]:
-    cells = [["" if cell is None else str(cell).strip() for cell in row] for row in rows]
-    return table_graphs(Table(cells, range(1, len(cells) + 1), separator=" "), options, name)
+def _json_table(rows: Sequence[Sequence[Any]], options: Options) -> Iterator[Graph]:
+    cells = ["" if cell is None else str(cell).strip() for row in rows for cell in row]
+    table = Table.of(cells, list(map(len, rows)), range(1, len(rows) + 1))
+    return table_graphs(table, options)
 
 
 def _key(record: Record, *names: str) -> str | None:
@@ -157,7 +196,7 @@ def _node_link(document: Any, options: Options, name: str) -> Graph:
         raise ValueError(f"A node-link graph needs the lists 'nodes' and 'links', got {got}.")
     nodes = [node if isinstance(node, dict) else {"id": node} for node in nodes]
     columns = _columns([_link_record(link) for link in links])
-    ends = [columns.pop(end) for end in end_columns(columns, options)] if links else [[], []]
+    ends = [columns.pop(end) for end in node_columns(columns, options)] if links else [[], []]
     naming, labels, pairs = _resolve(nodes, ends)
     directed = _get(document, "directed")
     if str(directed).lower() not in ("none", "true", "false", "1", "0"):

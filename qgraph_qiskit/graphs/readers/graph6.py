@@ -10,7 +10,7 @@ from qgraph_qiskit.graphs.convert import Parts, both_ways, check_num_nodes
 from qgraph_qiskit.graphs.features import Feature
 from qgraph_qiskit.graphs.graph import Graph
 from qgraph_qiskit.graphs.readers.rules import Listing, build, merge
-from qgraph_qiskit.graphs.readers.sources import Options, Source
+from qgraph_qiskit.graphs.readers.sources import Options, Source, tell
 
 _BANNER = re.compile(rb"^>>(di)?(graph|sparse)6<<")
 _START = re.compile(rb"([:&]?)(?:~~([?-~]{6})|~([?-~]{3})|([?-}]))")
@@ -19,6 +19,7 @@ _START = re.compile(rb"([:&]?)(?:~~([?-~]{6})|~([?-~]{3})|([?-}]))")
 def read_graph6(source: Source, options: Options) -> Iterator[Graph]:
     """Yield one graph for each line."""
     count = lines_before = 0
+    tell("graph6; no weights; undirected" + " but for digraph6" * (b"&" in source.head))
     for block in source.blocks():
         lines = [_BANNER.sub(b"", t) if t[:1] == b">" else t for t in map(bytes.strip, block)]
         try:

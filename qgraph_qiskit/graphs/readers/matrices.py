@@ -2,101 +2,108 @@
 
 import io
 import re
-from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from qgraph_qiskit.graphs.convert import check_num_nodes
 from qgraph_qiskit.graphs.graph import Graph
-from qgraph_qiskit.graphs.readers.cells import holds_numbers, is_number, node_labels, numbers
+from qgraph_qiskit.graphs.labelled import has_totals
+from qgraph_qiskit.graphs.readers.cells import (
+    holds_numbers,
+    is_number,
+    node_labels,
+    numbers,
+)
+from qgraph_qiskit.graphs.readers.columns import describes_edges
 from qgraph_qiskit.graphs.readers.rules import Listing, build
 from qgraph_qiskit.graphs.readers.sources import Options, Source
 from qgraph_qiskit.graphs.readers.tables import Table
 
 
-@dataclass(frozen=True)
-class Square:
-    """A table that has the shape of a matrix.
-
-    Attributes:
-        body: The rows of entries, without names, and with the columns in the rows' order.
-        nodes: The names, if the table has them.
-        certain: Whether the same names on both axes rule out an edge list.
-    """
+class Square(NamedTuple):
+    """The entries of a matrix, with the columns in the rows' order, and the names if it has any."""
 
     body: Table
     nodes: Sequence[Hashable] | None = None
-    certain: bool = False
 
 
-def as_square(table: Table, header: bool | None) -> Square | None:
-    """Return the table as a matrix if its shape allows: names above, beside, both or none."""
-    rows, width = table.rows, table.width
-    if len(rows) > width + 1:
-        return None
-    for side in (0, -1) if header is not False and len(rows) > 1 else ():
-        if square := _named_twice(table, side, header):
-            return square
-    if len(rows) == width + 1 and header is not False and len(set(rows[0])) == width:
-        names = node_labels(rows[0])
-        counted = names in (list(range(width)), list(range(1, width + 1)))
-        if header or counted or not any(map(is_number, rows[0])):
-            return Square(table.after(1), names)
-    if width == len(rows) + 1 and not holds_numbers([row[0] for row in rows]):
-        body = replace(table, rows=[row[1:] for row in rows])
-        return Square(body, node_labels([row[0] for row in rows]))
-    return Square(table) if width == len(rows) and not header else None
-
-
-def _named_twice(table: Table, side: int, header: bool | None) -> Square | None:
-    """Match the names in the first or last column with those in the first row."""
-    above, body = table.rows[0], table.after(1)
-    width = body.width
-    # R and DataFrame.to_string leave out the corner cell.
-    if side == 0 and len(above) == len(body.rows) == width - 1:
-        if width <= 3 and is_number(above[0]) and not header:
-            return None
-        above = ["", *above]
-    above = above + [""] * (width - len(above))
-    rows = [row + [""] * (len(above) - len(row)) for row in body.rows]
-    names, side = [row[side] for row in rows], side % len(above)
-    columns = _matching(names, [name if k != side else "" for k, name in enumerate(above)])
-    if columns is None:
-        return None
-    if any(
-        holds_numbers([row[k] for row in rows]) for k in {*range(len(above))} - {side, *columns}
-    ):
-        return None
-    body = replace(body, rows=[[row[k] for k in columns] for row in rows])
-    cells = [cell or "0" for row in body.rows for cell in row]
-    if not holds_numbers(cells) or (len(names) == 1 and above[side]):
-        return None
-    numeric = all(map(is_number, names))
-    if numeric and (side or not (header or _numbers_are_names(names, above[side], body))):
-        return None
-    return Square(body, node_labels(names), certain=True)
-
-
-def _matching(names: list[str], above: list[str]) -> list[int] | None:
-    """Return the column of each name: spelled alike or, failing that, in another letter case."""
-    for spelling in (str, str.casefold):
-        keys = [str(node_labels([spelling(text)])[0]) for text in (*names, *above)]
-        wanted, offered = keys[: len(names)], Counter(keys[len(names) :])
-        if len(set(wanted)) == len(wanted) and all(key and offered[key] == 1 for key in wanted):
-            place = {key: k for k, key in enumerate(keys[len(names) :])}
-            return [place[key] for key in wanted]
+def as_square(table: Table, options: Options) -> Square | None:
+    """Return the table as a matrix, or None if it is an edge list. Refuse what could be either."""
+    square, certain = _by_shape(table, options.header)
+    if square and (certain or options.format == "matrix" or _is_matrix(square, table, options)):
+        return square
+    top, body = table.cells[0].tolist(), table.cells[1:]
+    named = len(body) > 0 and not any(map(is_number, body[:200, 0]))
+    wide = len(top) > 4 and all(is_number(cell) for cell in top if cell)
+    crossed = named and len(top) > 2 and (not top[0] or body[-1, 0] in top or body[0, 0] in top[1:])
+    if options.format == "matrix" or (not square and (wide or crossed) and _numeric(body[:, 1:])):
+        odd = [k for k, name in enumerate(body[:, 0]) if named and name not in top]
+        raise ValueError(
+            f"An adjacency matrix must be square, with the same names on both axes if any, but the "
+            f"table has {len(table.cells)} rows of {len(top)} cells"
+            + (f" and line {table.lines[odd[0] + 1]} is called {body[odd[0], 0]!r}" if odd else "")
+            + ". For an edge list, set the option format to 'edges'."
+        )
     return None
 
 
-def _numbers_are_names(names: list[str], corner: str, body: Table) -> bool:
+def _numeric(cells: np.ndarray) -> bool:
+    return all(holds_numbers([cell or "0" for cell in column[:50]]) for column in cells.T[:50])
+
+
+def _by_shape(table: Table, header: bool | None) -> tuple[Square | None, bool]:
+    """Find names above, beside, on both axes or nowhere. Only on both do they rule out a list."""
+    cells, (height, width) = table.cells, table.cells.shape
+    if abs(height - width) > 1:
+        return None, False
+    top, side = cells[0].tolist(), cells[1:, 0].tolist()
+    below = replace(table, cells=cells[1:], lines=table.lines[1:], lengths=table.lengths[1:])
+    if height == width > 1 and header is not False:
+        # R and DataFrame.to_string leave out the corner cell.
+        cornerless = table.lengths[0] < width and (width > 3 or not is_number(top[0]))
+        corner, above = ("", top[:-1]) if cornerless else (top[0], top[1:])
+        order, names = _matching(side, above), node_labels(side)
+        if order and _numeric(cells[1:, 1:]) and (header or _are_names(names, corner, cells)):
+            body = replace(below, cells=below.cells[:, order], lengths=below.lengths - 1)
+            return Square(body, names), bool(corner) or names not in ([0, 1], [0, 1, 2])
+    if height == width + 1 and header is not False and len(set(top)) == width:
+        names = node_labels(top)
+        counted = names in (list(range(width)), list(range(1, width + 1)))
+        if header or counted or not any(map(is_number, top)):
+            return Square(below, names), False
+    if (
+        width == height + 1 > 2
+        and top[0]
+        and is_number(top[1] or "0")
+        and not holds_numbers(cells[:, 0])
+    ):
+        body = replace(table, cells=cells[:, 1:], lengths=table.lengths - 1)
+        return Square(body, node_labels(cells[:, 0].tolist())), False
+    bare = height == width and not header and all(is_number(cell) for cell in top[:2] if cell)
+    return (Square(table) if bare else None), False
+
+
+def _matching(side: list[str], above: list[str]) -> list[int] | None:
+    """Return the column of each name: spelled alike or, failing that, in another letter case."""
+    for spelling in (str, str.casefold):
+        wanted, offered = (node_labels(list(map(spelling, names))) for names in (side, above))
+        place = {name: k for k, name in enumerate(offered, 1)}
+        if "" not in place and len(place) == len(wanted) and place.keys() == set(wanted):
+            return [place[name] for name in wanted]
+    return None
+
+
+def _are_names(names: list[Hashable], corner: str, cells: np.ndarray) -> bool:
     """The first row of any symmetric matrix equals its first column, as names would."""
-    labels = node_labels(names)
-    counted = len(labels) > 3 and labels == list(range(1, len(labels) + 1))
-    if not isinstance(labels[0], int) or (is_number(corner) and not counted):
+    if not all(is_number(str(name)) for name in names):
+        return len(names) > 1 or not corner
+    counted = len(names) > 3 and names == list(range(1, len(names) + 1))
+    if not isinstance(names[0], int) or (is_number(corner) and not counted):
         return False
-    if is_number(corner) or all(row[k] == corner for k, row in enumerate(body.rows)):
+    if is_number(corner) or not any(cells.diagonal()):
         raise ValueError(
             "The first row and column may be node numbers or weights. "
             "Set the option header to True or False."
@@ -104,53 +111,79 @@ def _numbers_are_names(names: list[str], corner: str, body: Table) -> bool:
     return True
 
 
-def misfit(table: Table) -> str:
-    """Say why a table is not a matrix."""
-    rows = table.rows
-    above = {name.casefold() for name in rows[0]}
-    named = [row[0].casefold() in above for row in rows[1:]]
-    if any(named) and not all(named) and not is_number(rows[-1][0]):
-        k = named.index(False) + 1
-        return (
-            "Every row of a matrix must have a column of the same name, but line "
-            f"{table.lines[k]} is called {rows[k][0]!r}."
-        )
-    return f"An adjacency matrix must be square, but the table has {table.shape}."
+def _is_matrix(square: Square, table: Table, options: Options) -> bool:
+    """A few short rows of numbers can be read both ways, so one reading must be ruled out."""
+    cells, n = square.body.cells, len(square.body.cells)
+    if not _numeric(cells) or not is_number(cells[0, 0] or "0"):
+        return False
+    if (
+        n < len(table.cells)
+        and len(table.cells[0]) == n
+        and any(map(describes_edges, table.cells[0]))
+    ):
+        return False
+    if n == 1 or (n == 2 and not all(cells.flat)):
+        return table.cells.size == 1
+    if n == 3 and table.lengths.min() < 3 and table.lengths[0] > 1:
+        return False
+    values = _entries(square.body, options)
+    ends, rest, hollow = values[:, :2], values[:, 2:], not values.diagonal().any()
+    if (ends % 1).any() or (ends < 0).any() or n > 5 or (n > 3 and (values == values.T).all()):
+        return True
+    if n > 2 and (hollow or np.isin(values, (0, 1)).all()):
+        return True
+    if n == 2 and square.nodes and len(table.cells[0]) == 2 and is_number(table.cells[0, 0]):
+        return False
+    if hollow and (values == values.T).all():
+        return True
+    nodes, pairs = np.unique(ends), np.unique(np.sort(ends), axis=0)
+    simple = len(pairs) == n and (pairs[:, 0] < pairs[:, 1]).all() and rest.all() and not hollow
+    counted = nodes[0] <= 1 and nodes[-1] - nodes[0] + 1 == len(nodes)
+    # JSON's nested lists are as often a matrix, so there two edges must share a node.
+    pair = n == 2 and (options.format != "json" or len(nodes) == 3)
+    triple = n == 3 and (counted or (rest % 1).any())
+    if simple and len(table.cells[0]) == n and (pair or triple):
+        return False
+    raise ValueError(
+        f"These {n} rows of {n} numbers may be an adjacency matrix or an edge list. "
+        "Set the option format to 'matrix' or 'edges'."
+    )
 
 
-def entries(square: Square, options: Options) -> np.ndarray:
+def _entries(body: Table, options: Options) -> np.ndarray:
     """Return the weights. An empty cell is no edge, and an empty triangle mirrors the other."""
-    body, n = square.body, len(square.body.rows)
-    cells = [cell for row in body.rows for cell in row + [""] * (n - len(row))]
-    empty = np.array([not cell for cell in cells]).reshape(n, n)
+    n, empty = len(body.cells), body.cells == ""
     values = numbers(
-        [cell or "0" for cell in cells],
+        np.where(empty, "0", body.cells).ravel().tolist(),
         lambda k: f"Entry {k % n + 1} of the matrix row on line {body.lines[k // n]}",
         options.decimal,
-        european=body.european,
+        european=options.european,
     ).reshape(n, n)
     above = np.triu(np.ones((n, n), dtype=bool), 1)
     for half in (above, above.T):
         if n > 1 and empty[half].all() and not empty[half.T].any():
             return np.where(half, values.T, values)
-    if body.separator == " " and empty.any():
-        k = int(empty.any(axis=1).argmax())
+    if body.lengths.min() < n:
+        k = body.lengths.argmin()
         raise ValueError(
-            f"Line {body.lines[k]} has {n - empty[k].sum()} entries, but the matrix has {n} rows."
+            f"Line {body.lines[k]} has {body.lengths[k]} entries, but the matrix has {n} rows. "
+            "For lists of neighbours, set the option format to 'adjlist'."
         )
     return values
 
 
-def matrix_graph(square: Square, options: Options, name: str) -> Graph:
+def matrix_graph(square: Square, options: Options) -> Graph:
     """Return the graph whose arc from i to j weighs entry (i, j)."""
-    values = entries(square, options)
+    values = _entries(square.body, options)
     nodes = square.nodes or range(len(values))
     if len(set(nodes)) < len(nodes):
         raise ValueError(f"The rows of a matrix must have different names, got {nodes[:8]}.")
+    if square.nodes and has_totals(values, nodes[-1]):
+        nodes, values = node_labels([str(node) for node in nodes[:-1]]), values[:-1, :-1]
     weights = values[values != 0]
-    listing = Listing(nodes=nodes, pairs=np.argwhere(values), directed=True, name=name)
+    listing = Listing(nodes=nodes, pairs=np.argwhere(values), directed=True)
     listing.weights = None if (weights == 1).all() else weights
-    return build(listing, options)
+    return build(listing, replace(options, format="matrix"))
 
 
 def read_matrix_market(source: Source, options: Options) -> Iterator[Graph]:
@@ -159,7 +192,8 @@ def read_matrix_market(source: Source, options: Options) -> Iterator[Graph]:
     from scipy.sparse import coo_array
 
     # The Network Repository writes the banner with one percent sign.
-    data = re.sub(r"(?i)^\s*%+MatrixMarket", "%%MatrixMarket", source.text("latin-1")).encode()
+    text = re.sub(r"(?i)^\s*%+MatrixMarket", "%%MatrixMarket", source.text("latin-1"))
+    data = _with_size_line(text).encode()
     rows, columns, count, _, field, _ = mminfo(io.BytesIO(data))
     if rows != columns:
         raise ValueError(f"An adjacency matrix must be square, got {rows} by {columns}.")
@@ -179,7 +213,16 @@ def read_matrix_market(source: Source, options: Options) -> Iterator[Graph]:
             pairs=np.column_stack(matrix.coords).astype(np.intp),
             weights=None if field == "pattern" else matrix.data,
             directed=True,
-            name=source.stem,
         ),
         options,
     )
+
+
+def _with_size_line(text: str) -> str:
+    """Some files give the size as their last comment, with the number of entries first or last."""
+    if match := re.search(r"\n%+ *(\d+) +(\d+) +(\d+) *\n(?=[^%])", text[:100_000]):
+        count = str(len(re.findall(r"(?m)^ *\d", text[match.end() :])))
+        for size in (match.groups(), match.groups()[::-1]):
+            if size[0] == size[1] and size[2] == count:
+                return text.replace(match[0], f"\n{' '.join(size)}\n", 1)
+    return text

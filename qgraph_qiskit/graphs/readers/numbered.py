@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -12,6 +12,8 @@ from qgraph_qiskit.graphs.readers.cells import is_number, node_labels, numbers
 from qgraph_qiskit.graphs.readers.rules import Listing, build
 from qgraph_qiskit.graphs.readers.sources import Options, Source
 from qgraph_qiskit.graphs.readers.tables import Table
+
+_PAJEK_EXTRAS = ("*partition", "*vector", "*permutation", "*cluster", "*hierarchy")
 
 
 @dataclass
@@ -70,15 +72,16 @@ def _check_complete(promised: int, found: int) -> None:
         )
 
 
-def gset_graph(table: Table, options: Options, name: str) -> Graph:
+def gset_graph(table: Table, options: Options) -> Graph:
     """Return the graph of a `nodes edges` row followed by the edges, numbered from 1 or 0."""
-    num_nodes, num_edges = _counts(table.rows[0], table.lines[0], 2)
-    _check_complete(num_edges, len(table.rows) - 1)
+    num_nodes, num_edges = _counts(table.filled(0), table.lines[0], 2)
+    _check_complete(num_edges, len(table.cells) - 1)
     edges = _Edges()
-    for row, line in zip(table.rows[1:], table.lines[1:], strict=True):
-        edges.add(row, line, bool(options.directed))
+    for row, line in zip(table.cells[1:].tolist(), table.lines[1:].tolist(), strict=True):
+        edges.add([cell for cell in row if cell], line, bool(options.directed))
     first = 0 if any("0" in row[:2] for row in edges.rows) else 1
-    return build(edges.listing(range(first, first + num_nodes), options, name), options)
+    listing = edges.listing(range(first, first + num_nodes), options, options.name)
+    return build(listing, replace(options, format="gset"))
 
 
 def read_dimacs(source: Source, options: Options) -> Iterator[Graph]:
@@ -92,8 +95,11 @@ def read_dimacs(source: Source, options: Options) -> Iterator[Graph]:
             edges.add(cells, line, kind == "a")
         elif kind == "n" and len(cells) == 2:
             values[line] = cells
-        elif not kind.startswith(("c", "%", "#")):
-            raise ValueError(f"Line {line} must start with c, p, e, a or n, got {text[:40]!r}.")
+        # The others give coordinates, a generator's parameters, or the colours of a node.
+        elif kind not in ("d", "v", "x", "f") and not kind.startswith(("c", "%", "#")):
+            raise ValueError(
+                f"Line {line} must start with one of c, p, e, a, n, d, v, x, f, got {text[:40]!r}."
+            )
     if counts is None:
         raise ValueError("A DIMACS file needs a line like `p edge 17 39`.")
     listing = edges.listing(range(1, counts[0] + 1), options, source.stem)
@@ -128,10 +134,12 @@ def read_pajek(source: Source, options: Options) -> Iterator[Graph]:
             previous, section = section, cells[0].lower()
             if section == "*vertices":
                 # A partition or a vector repeats this keyword for its own values.
-                inside = previous not in ("*partition", "*vector", "*permutation", "*cluster")
-                networks += [[("count", line, cells[1:2])]] if inside else []
+                inside = previous not in _PAJEK_EXTRAS
+                networks += [[]] if inside else []
             elif section not in ("*edges", "*arcs", "*edgeslist", "*arcslist", "*matrix"):
                 inside = False
+            if inside:
+                networks[-1].append(("*", line, cells))
         elif inside:
             networks[-1].append((section, line, cells))
     for k, rows in enumerate(networks):
@@ -140,9 +148,20 @@ def read_pajek(source: Source, options: Options) -> Iterator[Graph]:
 
 
 def _pajek_listing(rows: list[tuple[str, int, list[str]]], options: Options, name: str) -> Listing:
-    (num_nodes,) = _counts(rows[0][2], rows[0][1], 1)
-    nodes, edges, matrix_rows = range(1, num_nodes + 1), _Edges(), 0
-    for section, line, cells in rows[1:]:
+    (num_nodes,) = _counts(rows[0][2][1:2], rows[0][1], 1)
+    # A two-mode matrix has a row for each of the first nodes, and a column for each other one.
+    first_mode = int(rows[0][2][2]) if "".join(rows[0][2][2:3]).isdecimal() else 0
+    nodes, edges = range(1, num_nodes + 1), _Edges()
+    titles, relations = {}, list[str]()
+    for section, line, cells in rows:
+        if section == "*":
+            heading = re.match(r"\S+? *: *(\d+) *(.*)", " ".join(cells))
+            current, matrix_rows = heading[1] if heading else "1", 0
+            titles |= {current: heading[2]} if heading and heading[2] else {}
+            continue
+        relation = current
+        if marked := re.fullmatch(r"(\d+):(\d*)", cells[0]):
+            relation, cells = marked[1], [marked[2]] * bool(marked[2]) + cells[1:]
         if section in ("*edges", "*arcs"):
             weighted = len(cells) % 2 == 1 or (len(cells) > 2 and is_number(cells[2]))
             edges.add(cells[: 2 + weighted], line, section == "*arcs")
@@ -150,13 +169,16 @@ def _pajek_listing(rows: list[tuple[str, int, list[str]]], options: Options, nam
             for other in cells[1:]:
                 edges.add([cells[0], other], line, section == "*arcslist")
         elif section == "*matrix":
-            if len(cells) != num_nodes:
-                raise ValueError(f"Line {line} must have {num_nodes} entries, got {len(cells)}.")
+            if len(cells) != (width := num_nodes - first_mode):
+                raise ValueError(f"Line {line} must have {width} entries, got {len(cells)}.")
             matrix_rows += 1
-            for column, cell in enumerate(cells, 1):
-                if cell != "0":
-                    edges.add([str(matrix_rows), str(column), cell], line, True)
+            for column, cell in enumerate(cells, first_mode + 1):
+                if not re.fullmatch(r"[0.]+", cell):
+                    edges.add([str(matrix_rows), str(column), cell], line, not first_mode)
+        relations += [relation] * (len(edges.rows) - len(relations))
     listing = edges.listing(nodes, options, name)
+    if len(set(relations)) > 1:
+        listing.edge_attributes = {"relation": [titles.get(key, key) for key in relations]}
     named = [(line, cells) for section, line, cells in rows if section == "*vertices" and cells[1:]]
     positions = _positions([cells[0] for _, cells in named], [line for line, _ in named], nodes)
     labels = list(map(str, nodes))

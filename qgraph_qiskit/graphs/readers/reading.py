@@ -14,7 +14,17 @@ from pathlib import Path
 from typing import IO, Any, Literal
 
 from qgraph_qiskit.graphs.graph import Graph
-from qgraph_qiskit.graphs.readers import delimited, documents, graph6, matrices, numbered, tu, usf
+from qgraph_qiskit.graphs.readers import (
+    delimited,
+    documents,
+    graph6,
+    matrices,
+    molecules,
+    neighbours,
+    numbered,
+    tu,
+    usf,
+)
 from qgraph_qiskit.graphs.readers.sources import Options, Place, Source, files_in
 
 Input = str | os.PathLike[str] | IO[Any]
@@ -24,6 +34,10 @@ _READERS: dict[str, Callable[[Source, Options], Iterator[Graph]]] = {
     "edges": delimited.read_delimited,
     "matrix": delimited.read_delimited,
     "gset": delimited.read_delimited,
+    "adjlist": neighbours.read_adjlist,
+    "lgl": neighbours.read_lgl,
+    "smiles": delimited.read_delimited,
+    "sdf": molecules.read_sdf,
     "graphml": documents.read_graphml,
     "gml": documents.read_gml,
     "json": documents.read_json,
@@ -37,17 +51,21 @@ FORMATS = (*_READERS, "tu")
 _SUFFIXES = {
     ".g6": "graph6", ".s6": "graph6", ".d6": "graph6", ".graph6": "graph6", ".sparse6": "graph6",
     ".graphml": "graphml", ".gml": "gml", ".json": "json", ".jsonl": "json",
-    ".edges": "edges", ".edgelist": "edges",
+    ".edges": "edges", ".edgelist": "edges", ".adjlist": "adjlist", ".lgl": "lgl",
+    ".smi": "smiles", ".smiles": "smiles", ".sdf": "sdf", ".sd": "sdf", ".mol": "sdf",
 }  # fmt: skip
 _SIGNATURES = {
     "usf": usf.HEADER,
     "mtx": re.compile(r"(?i)\A\s*%+MatrixMarket"),
-    "graphml": re.compile(r"(?s)\A\s*(?=<).*<graphml"),
+    "graphml": re.compile(r"(?s)\A\s*(?=<).*<(\w+:)?graphml"),
     "graph6": re.compile(r"\A\s*(?:(?:>>\w+6<<)?[:&]?[?-~]++[ \t]*+(?:[\r\n]\s*+|\Z))++\Z"),
     "json": re.compile(r'\A\s*(\{\s*["}]|\[\s*[\[{\]])'),
     "pajek": re.compile(r"(?im)^[ \t]*\*vertices\s"),
     "gml": re.compile(r"(?m)^[ \t]*graph\s*\["),
     "dimacs": re.compile(r"(?im)^[ \t]*p[ \t]+[a-z]+[ \t]+\d+[ \t]+\d+\s*$"),
+    "sdf": re.compile(r"\A(.*\n){3}[ \d]{6}.*V[23]000"),
+    "adjlist": neighbours.ADJLIST,
+    "lgl": neighbours.LGL,
 }
 _FOREIGN = {
     r"PK\x03\x04|\xd0\xcf\x11\xe0": "a spreadsheet or a nested archive",
@@ -57,6 +75,7 @@ _FOREIGN = {
     r"\s*(strict\s+)?(di)?graph\s[^\n{]*\{": "a DOT file",
     r"version https://git-lfs": "a Git LFS pointer; run `git lfs pull`",
 }
+_NO_COLUMNS = ("graph6", "matrix", "gset", "adjlist", "lgl", "pajek", "dimacs", "mtx")
 _DAMAGE = (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, csv.Error, RecursionError)
 
 
@@ -71,6 +90,9 @@ def read_graphs(
     header: bool | None = None,
     decimal: str | None = None,
     merge_names: bool | None = None,
+    label: str | Sequence[str] | None = None,
+    smiles: str | None = None,
+    skip_invalid: bool | None = None,
 ) -> list[Graph]:
     """Read every graph of a file, a folder or a zip archive, in order.
 
@@ -79,8 +101,8 @@ def read_graphs(
 
     Args:
         path: A path, an open file, or "-" for standard input. gzip, bzip2 and xz are unpacked.
-        format: "graph6" (also sparse6 and digraph6), "edges", "matrix", "gset", "graphml", "gml",
-            "json", "pajek", "dimacs", "mtx", "usf" or "tu".
+        format: "graph6" (also sparse6 and digraph6), "edges", "matrix", "gset", "adjlist", "lgl",
+            "graphml", "gml", "json", "pajek", "dimacs", "mtx", "smiles", "sdf", "usf" or "tu".
         directed: Whether the rows of an edge list are arcs. False makes any graph undirected.
         weight: The column or edge attribute that holds the weights, or False to read none.
         source: The column of an edge list that holds the first node. Columns without a header
@@ -90,6 +112,9 @@ def read_graphs(
         decimal: The decimal mark, "." or ",".
         merge_names: Whether names in an edge list that differ only in letter case, letter width
             or a final full stop are one node.
+        label: The column of a table, or the field of an SDF file, that holds each graph's label.
+        smiles: The column that holds molecules, if it is not called like `smiles`.
+        skip_invalid: Whether to leave out molecules that RDKit refuses.
 
     Example:
         >>> import io
@@ -97,19 +122,7 @@ def read_graphs(
         >>> graph.nodes, graph.directed, graph.adjacency[0].tolist()
         (('Bern', 'Basel', 'Thun'), False, [0.0, 98.5, 28.0])
     """
-    return list(
-        stream_graphs(
-            path,
-            format=format,
-            directed=directed,
-            weight=weight,
-            source=source,
-            target=target,
-            header=header,
-            decimal=decimal,
-            merge_names=merge_names,
-        )
-    )
+    return list(stream_graphs(**locals()))
 
 
 def stream_graphs(path: Input, **options: Any) -> Iterator[Graph]:
@@ -166,13 +179,22 @@ def _from_path(path: Path, options: Options) -> Iterator[Graph]:
             yield from _from_files(files_in(zipfile.Path(archive)), options)
     else:
         # One file of a TU set, read as an edge list, would join all its graphs into one.
-        name = re.fullmatch(r"(.+)_(A|graph_indicator)\.txt.*", path.name)
-        if name and options.format in (None, "tu"):
-            files = files_in(path.parent)
-            if name[1] in tu.tu_names(files):
-                yield from tu.read_tu(files, name[1], options)
-                return
-        yield from _from_file(path, options)
+        files = input_files(path) if options.format in (None, "tu") else []
+        yield from _from_files(files, options) if len(files) > 1 else _from_file(path, options)
+
+
+def input_files(path: Path) -> list[Any]:
+    """Return the files that reading `path` opens."""
+    part = re.fullmatch(r"(?i)(.+)_(A|graph_indicator)\.txt.*", path.name)
+    if not part and not path.is_dir():
+        return [path]
+    files = files_in(path.parent if part else path)
+    sets = [n.lower() for n in tu.tu_names(files) if not part or n.lower() == part[1].lower()]
+    if sets:
+        return [
+            f for f in files if re.match(rf"(?i)({'|'.join(map(re.escape, sets))})_.*\.txt", f.name)
+        ]
+    return [path] if part else files
 
 
 def _from_files(files: Sequence[Place], options: Options) -> Iterator[Graph]:
@@ -182,14 +204,13 @@ def _from_files(files: Sequence[Place], options: Options) -> Iterator[Graph]:
         raise ValueError(f"It holds the TU data sets {names}. Name one's file {names[0]}_A.txt.")
     if names:
         yield from tu.read_tu(files, names[0], options)
-    elif options.format == "tu" or any(file.name.endswith("_A.txt") for file in files):
+    elif options.format == "tu" or any(file.name.endswith(("_A.txt", "_A.TXT")) for file in files):
         raise ValueError("A TU data set needs the files NAME_A.txt and NAME_graph_indicator.txt.")
     elif norms or options.format == "usf":
         yield from usf.read_usf(_opened(norms or files), options)
     else:
         for file in files:
-            if not re.match(r"(?i)readme|licen[cs]e|.*\.(md|pdf|html?|png)$", file.name):
-                yield from _explained(_from_file(file, options), file.name)
+            yield from _explained(_from_file(file, options), file.name)
 
 
 def _opened(files: Sequence[Place]) -> Iterator[Source]:
@@ -208,12 +229,14 @@ def _from_stream(stream: Any, name: str, options: Options) -> Iterator[Graph]:
     kind = options.format or _detect(source)
     if kind == "tu":
         raise ValueError("A TU data set is a folder or a zip archive, not one file.")
+    if kind in _NO_COLUMNS and options.weight not in (None, False, "weight"):
+        raise ValueError(f"The format {kind} has no columns, but weight is {options.weight!r}.")
     # JSON's nested lists are a table too, and may need to be told which kind.
     nested = kind in ("edges", "matrix") and _SIGNATURES["json"].search(
         source.head.decode("latin-1")
     )
     yield from _READERS["json" if nested else kind or "edges"](
-        source, replace(options, format=kind)
+        source, replace(options, format=kind, name=source.stem)
     )
 
 
@@ -224,6 +247,11 @@ def _detect(source: Source) -> str | None:
     head = source.head.decode("latin-1")
     for kind, signature in _SIGNATURES.items():
         if signature.search(head):
+            if kind == "lgl" and head.count("#") == 1:
+                raise ValueError(
+                    "Line 1 may be a comment, or the node that the others are joined to. "
+                    "Set the option format to 'edges' or 'lgl'."
+                )
             return kind
     for start, what in _FOREIGN.items():
         if re.match(start, head):

@@ -1,5 +1,6 @@
 """The rules for direction, repeated edges and weights, which every format goes through."""
 
+import itertools
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,15 +10,9 @@ import numpy as np
 from qgraph_qiskit.graphs.convert import Parts, both_ways
 from qgraph_qiskit.graphs.features import Feature
 from qgraph_qiskit.graphs.graph import Graph
-from qgraph_qiskit.graphs.readers.cells import Locate, column_key, holds_numbers, numbers
-from qgraph_qiskit.graphs.readers.sources import Options
-
-Columns = Mapping[str, Sequence[Any]]
-
-IDENTIFIERS = frozenset({"", "id", "key", "index", "edgeid", "unnamed0"})
-_WEIGHTS = ("weight", "weights", "edgeweight")
-LIKELY_WEIGHTS = frozenset({"value", "count", "w", "strength", "cost", "distance", "score"})
-_UNLIKELY_WEIGHTS = frozenset({"time", "timestamp", "date", "year", "label", "type", "layer"})
+from qgraph_qiskit.graphs.readers.cells import Locate, column_key, node_labels, numbers
+from qgraph_qiskit.graphs.readers.columns import IDENTIFIER, Columns, weight_column
+from qgraph_qiskit.graphs.readers.sources import Options, tell
 
 
 @dataclass(kw_only=True)
@@ -30,6 +25,7 @@ class Listing:
         directed: What the file says, for all pairs or for each; None if it does not say.
         node_attributes: One record for each node, or none at all.
         edge_attributes: Columns with one value for each pair; None is a missing value.
+        ends, weighted_by: The columns that the pairs and the weights came from.
     """
 
     nodes: Sequence[Hashable]
@@ -40,6 +36,8 @@ class Listing:
     edge_attributes: Columns = field(default_factory=dict)
     name: str | None = None
     label: Any = None
+    ends: tuple[str, str] | None = None
+    weighted_by: str | None = None
 
 
 def build(listing: Listing, options: Options) -> Graph:
@@ -48,7 +46,51 @@ def build(listing: Listing, options: Options) -> Graph:
     rows, owners = orient(pairs, weights, listing.directed, options)
     arcs = merge(rows, None if weights is None else weights[owners])
     features = _features(listing, rows, owners)
-    return Graph(Parts(listing.nodes, arcs, features, listing.name, listing.label))
+    graph = Graph(Parts(listing.nodes, arcs, features, listing.name or options.name, listing.label))
+    tell(lambda: _account(listing, options, graph))
+    return graph
+
+
+def _account(listing: Listing, options: Options, graph: Graph) -> str:
+    """Say how a listing was read."""
+    kind = options.format or "edges"
+    parts = [{"edges": "an edge list", "matrix": "a matrix"}.get(kind, kind)]
+    if listing.ends:
+        parts.append("nodes in {!r} and {!r}".format(*listing.ends))
+    if listing.weights is None or options.weight is False:
+        parts.append("no weights")
+    else:
+        parts.append(f"weights in {listing.weighted_by!r}" if listing.weighted_by else "weighted")
+    parts.append("directed" if graph.directed else "undirected")
+    if listing.directed is None and options.directed is None and has_reverse(listing.pairs):
+        parts[-1] += ", as a pair occurs in both directions" * graph.directed
+    elif listing.directed is None and options.directed is None:
+        parts[-1] += ", as no pair occurs in both directions"
+    return "; ".join(parts)
+
+
+def number_nodes(
+    sources: Sequence[str], targets: Sequence[str]
+) -> tuple[list[Hashable], np.ndarray]:
+    """Return the nodes (integers in order, other names as they appear) and the edges' positions.
+
+    A source whose target is empty is a node, and gives no edge.
+    """
+    ends = [""] * (2 * len(sources))
+    ends[::2], ends[1::2] = sources, targets
+    # One pass gives each name the index of its first occurrence.
+    first: dict[str, int] = {}
+    codes = np.fromiter(map(first.setdefault, ends, itertools.count()), np.intp, len(ends))
+    first.pop("", None)
+    labels = node_labels(list(first))
+    nodes: list[Any] = list(dict.fromkeys(labels))
+    if isinstance(nodes[0], int):
+        nodes.sort()
+    place = {node: k for k, node in enumerate(nodes)}
+    positions = np.full(len(ends), -1)
+    positions[list(first.values())] = [place[label] for label in labels]
+    pairs = positions[codes].reshape(-1, 2)
+    return nodes, pairs[pairs[:, 1] >= 0]
 
 
 def orient(
@@ -99,50 +141,25 @@ def _is_mirrored(pairs: np.ndarray, weights: np.ndarray | None) -> bool:
     )
 
 
-def find_column(columns: Sequence[str], wanted: str, option: str) -> str:
-    """Return the column that an option names, whatever its case."""
-    for name in sorted(columns, key=lambda name: name != wanted):
-        if column_key(name) == column_key(wanted):
-            return name
-    raise ValueError(f"{option} must be one of the columns {list(columns)}, got {wanted!r}.")
-
-
-def weight_column(columns: Columns, options: Options) -> str | None:
-    """Choose the weights: the option, else a column called weight, else the only numeric one."""
-    if options.weight is not None:
-        return find_column(list(columns), options.weight, "weight") if options.weight else None
-    keys = {
-        name: column_key(name)
-        for name, values in columns.items()
-        if column_key(name) not in IDENTIFIERS and any(v not in (None, "") for v in values)
+def split_weights(listing: Listing, columns: Columns, options: Options, locate: Locate) -> None:
+    """Give a listing its weights, and the other columns as attributes. None weighs 1."""
+    name = listing.weighted_by = weight_column(columns, options) if len(listing.pairs) else None
+    listing.edge_attributes = {
+        key: cells
+        for key, cells in columns.items()
+        if key != name and not IDENTIFIER.fullmatch(column_key(key))
     }
-    found = [name for name, key in keys.items() if key in _WEIGHTS] or [
-        name for name, key in keys.items() if key in LIKELY_WEIGHTS or holds_numbers(columns[name])
-    ]
-    if len(found) > 1 or (found and keys[found[0]] in _UNLIKELY_WEIGHTS):
-        raise ValueError(
-            f"The weights could be in {' or '.join(map(repr, found))}. Set the option weight to "
-            "the column that holds them, or to False for an unweighted graph."
-        )
-    return found[0] if found else None
-
-
-def split_weights(
-    columns: Columns, options: Options, locate: Locate, *, count: int, european: bool = False
-) -> tuple[np.ndarray | None, Columns]:
-    """Return the weights of `count` edges, if any, and the other columns. None weighs 1."""
-    name = weight_column(columns, options) if count else None
-    others = {k: v for k, v in columns.items() if k != name and column_key(k) not in IDENTIFIERS}
     if name is None:
-        return None, others
-    cells = [1 if cell is None else cell for cell in columns[name]]
+        return
     try:
-        weights = numbers(
-            cells, lambda k: f"Column {name!r} {locate(k)}", options.decimal, european=european
+        listing.weights = numbers(
+            [1 if cell is None else cell for cell in columns[name]],
+            lambda k: f"Column {name!r} {locate(k)}",
+            options.decimal,
+            european=options.european,
         )
     except ValueError as error:
         raise ValueError(f"{error} To read no weights, set the option weight to False.") from None
-    return weights, others
 
 
 def _features(listing: Listing, rows: np.ndarray, owners: np.ndarray) -> dict[str, Feature]:

@@ -1,244 +1,192 @@
-"""Splitting delimited text into rows of cells, without its comments, titles and empty rows."""
+"""Splitting delimited text into a grid of cells, without its comments, titles and empty rows."""
 
 import ast
 import csv
+import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from itertools import repeat
-from typing import Any, Self
+from typing import Self
+
+import numpy as np
 
 from qgraph_qiskit.graphs.readers.cells import is_number
 
-_SAMPLE = 200
+_COMMENT = re.compile(r"\n[ \t]*((?:[#%]|```).*)")
 _DICT = re.compile(r"(\S+)\s+(\S+)\s+(\{.*\})\s*")
 
 
 @dataclass(frozen=True)
-class _Grid(Sequence[list[str]]):
-    """Full rows of one width, in one flat list: a list for each row would double the time."""
-
-    cells: list[str]
-    width: int
-
-    def __len__(self) -> int:
-        return len(self.cells) // self.width
-
-    def __getitem__(self, index: Any) -> Any:
-        rows = range(len(self))[index]
-        if isinstance(rows, int):
-            return self.cells[rows * self.width : (rows + 1) * self.width]
-        return _Grid(self.cells[rows.start * self.width : rows.stop * self.width], self.width)
-
-    def __iter__(self) -> Iterator[list[str]]:
-        return map(list, zip(*[iter(self.cells)] * self.width, strict=True))
-
-
-@dataclass(frozen=True)
 class Table:
-    """Rows of stripped cells.
+    """The rows that hold anything.
 
     Attributes:
-        rows: The rows that hold anything, without their trailing empty cells.
+        cells: Stripped text, of shape (rows, columns). Short rows are filled with "".
         lines: The line of the file that each row is on.
-        comments: The comment lines above the first row, without their marks.
+        lengths: How many cells each row was written with.
         separator: What stands between cells; a space stands for any white space.
+        comments: The comment lines, without their marks.
     """
 
-    rows: Sequence[list[str]]
-    lines: Sequence[int]
+    cells: np.ndarray
+    lines: np.ndarray
+    lengths: np.ndarray
+    separator: str = " "
     comments: Sequence[str] = ()
-    separator: str = ","
 
-    @property
-    def european(self) -> bool:
-        """Whether the file is of the kind that a decimal-comma locale saves."""
-        return self.separator == ";"
+    @classmethod
+    def of(cls, cells: Sequence[str], lengths: Sequence[int], lines: Sequence[int]) -> Self:
+        """Arrange the cells of all rows, given one after the other."""
+        counts, width = np.array(lengths, np.intp), max(lengths, default=0)
+        if len(counts) * width > 10 * len(cells) + 1_000_000:
+            raise ValueError(RAGGED.format(lines[counts.argmax()]))
+        grid = np.full((len(counts), width), "", object)
+        grid[np.arange(width) < counts[:, None]] = np.array(cells, object)
+        kept = counts > 0 if all(cells) else (grid != "").any(axis=1)
+        if not kept.any():
+            raise ValueError("The file holds no graph: it is empty, or all comments.")
+        return cls(grid, np.array(lines), counts).rows(slice(None) if kept.all() else kept)
 
-    @cached_property
-    def width(self) -> int:
-        """The length of the longest row."""
-        return self.rows.width if isinstance(self.rows, _Grid) else max(map(len, self.rows))
+    def rows(self, chosen: slice | np.ndarray) -> Self:
+        """Return some rows, without the columns at either side that they leave empty."""
+        cells = self.cells[chosen]
+        used = [k for k, column in enumerate(cells.T) if any(column)] or [0]
+        return replace(
+            self,
+            cells=cells[:, used[0] : used[-1] + 1],
+            lines=self.lines[chosen],
+            lengths=self.lengths[chosen] - used[0],
+        )
 
-    def column(self, k: int) -> list[str]:
-        """Return cell k of each row, which is empty where a row is shorter."""
-        if isinstance(self.rows, _Grid) and k < self.width:
-            return self.rows.cells[k :: self.width]
-        return [row[k] if k < len(row) else "" for row in self.rows]
+    def filled(self, row: int) -> list[str]:
+        """Return the cells of a row that are not empty."""
+        return [cell for cell in self.cells[row] if cell]
 
-    @property
-    def shape(self) -> str:
-        """The size, for messages."""
-        return f"{len(self.rows)} rows of up to {self.width} cells"
 
-    def after(self, count: int) -> Self:
-        """Return the table without its first `count` rows."""
-        return replace(self, rows=self.rows[count:], lines=self.lines[count:]) if count else self
+RAGGED = (
+    "Line {} has more cells than other lines. If each line lists a node and its neighbours, set "
+    "the option format to 'adjlist'. Otherwise give every edge all its cells, or add a header."
+)
 
 
 def read_table(text: str) -> Table:
-    """Find the separator and split the text."""
+    """Return the table of a text, from its first row that is not a title."""
+    text, separator, comments = plain_rows(text)
+    if separator == " " and _DICT.fullmatch(text[:10_000].lstrip().partition("\n")[0]):
+        return replace(_from_dicts(text), comments=comments)
+    table = replace(Table.of(*split(text, separator)), separator=separator, comments=comments)
+    for k in reversed(range(min(len(table.cells) - 1, 10))):
+        if all(_is_title(table.filled(above), table) for above in range(k + 1)) and (
+            table.lines[k + 1] > table.lines[k] + 1
+            or (len(table.filled(k + 1)) > 1 and any(map(is_number, table.cells[-1][:2])))
+        ):
+            return table.rows(slice(k + 1, None))
+    return table
+
+
+def _is_title(row: list[str], table: Table) -> bool:
+    """A title is one cell of text or, where blanks separate, words above a table of numbers."""
+    if table.separator != " ":
+        return len(row) == 1 < table.cells.shape[1] and not is_number(row[0])
+    last = table.filled(-1)
+    return len(row) != len(last) and not is_number(row[0]) and all(map(is_number, last[:2]))
+
+
+def split(text: str, separator: str) -> tuple[list[str], list[int], list[int]]:
+    """Return all cells, the number in each row, and each row's line."""
+    if separator == " ":
+        text = text.replace("\t", " ")
+    reader = csv.reader(io.StringIO(text + "\n\n"), delimiter=separator, skipinitialspace=True)
+    cells, lengths, lines = [], [], []
+    for row in reader:
+        if row:
+            cells += row
+            lengths.append(len(row))
+            lines.append(reader.line_num)
+    if row:
+        line = lines[-2] + 1 if len(lines) > 1 else 1
+        raise ValueError(f"A quote that opens on or after line {line} is never closed.")
+    return list(map(str.strip, cells)), lengths, lines
+
+
+def plain_rows(text: str) -> tuple[str, str, list[str]]:
+    """Return the text with its comments blanked out, its separator, and the comments."""
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise ValueError(f"Line {line} holds a NUL character. Save the file as UTF-8 text.")
-    lines = text.split("\n")
-    hint = re.fullmatch(r'(?i)"?sep=([^"])"?\s*', lines[0])
-    if hint:
-        lines[0] = ""
-    sample = [line for line in lines[: 10 * _SAMPLE] if line.strip() and line[0] not in "#%"]
-    separator = hint[1] if hint else _separator(sample[:_SAMPLE] or lines[:_SAMPLE])
-    comments = _take_comments(lines, separator) if any(mark in text for mark in "#%`") else []
-    if sample and _DICT.fullmatch(sample[0]):
-        return replace(_from_dicts(lines), comments=comments)
-    if '"' not in text and (regular := _split_regular(lines, separator)):
-        return Table(*regular, comments, separator)
-    rows, numbers = _split(lines, separator, quoted='"' in text)
-    if not rows:
-        raise ValueError("The file holds no graph: it is empty, or all comments.")
-    while not any(row[0] for row in rows):
-        rows = [row[1:] for row in rows]
-    return Table(rows, numbers, comments, separator)
+    hint = re.match(r'(?i)"?sep=([^"\n])"?[ \t]*(?=\n)', text)
+    text = "\n" + text[hint.end() if hint else 0 :]
+    start = text[:100_000]
+    sample = [t for t in (_COMMENT.sub("", start).strip() or start).split("\n") if t.strip()][:200]
+    separator = hint[1] if hint else _separator(sample)
+    comments: list[str] = []
+    if any(mark in text for mark in "#%`"):
+        text = _without_comments(text, separator, sample[len(sample) // 2], comments)
+    return text[1:], separator, comments
 
 
 def _separator(sample: Sequence[str]) -> str:
-    bare = [re.sub(r'"[^"]*"', "q", line) for line in sample]
+    """The first of tab, semicolon, comma and bar that most lines hold, or else blanks."""
+    bare = [re.sub(r'"[^"]*"', "q", line).strip(" ") for line in sample]
     for separator in "\t;,|":
-        holding = [line for line in bare if separator in line.strip(" ")]
-        if 2 * len(holding) < len(bare) or not holding:
+        holding = [line.split() for line in bare if separator in line]
+        if not holding or 2 * len(holding) < len(bare):
             continue
-        # Numbers set off by blanks, as in `1 2\t3` or `a b 0,5`, are not cells with spaces.
-        words = [line.split() for line in holding]
-        if separator == "\t" and any(
-            re.search(r"\d +\d", line) and all(map(is_number, line.split())) for line in holding
-        ):
-            continue
-        if separator == "," and all(
-            len(row) > 2 and all(re.fullmatch(r"[^,]*|-?[\d.]+,\d+", word) for word in row)
-            for row in words
-        ):
-            continue
-        return separator
+        # Numbers with a blank between them, or `a b 0,5`, are not cells that hold spaces.
+        mixed = separator == "\t" and any(
+            re.search(r"\d +\d", line) and all(map(is_number, line.split())) for line in bare
+        )
+        decimals = separator == "," and all(
+            len(words) > 2 and all(re.fullmatch(r"[^,]*|-?[\d.]+,\d+", w) for w in words)
+            for words in holding
+        )
+        if not mixed and not decimals:
+            return separator
     return " "
 
 
-def _take_comments(lines: list[str], separator: str) -> list[str]:
-    """Blank out the comments in place, and return those above the data."""
-    split = None if separator == " " else separator
-    # In a network of hashtags, a line that starts with # is an edge.
-    tagged = re.compile(
-        r"^\s*[^#\s]\S*\s+#\w|^#\w\S*\s+#\w" if split is None else rf"[{split}] *#\w"
-    )
-    hashtags = any(map(tagged.search, lines))
-    separators = next((t for t in lines[::-1] if t.strip() and t[0] not in "#%"), "").count(
-        separator
-    )
-    comments, started = [], False
-    for k, line in enumerate(lines):
-        line = line.strip()
-        if not line.startswith(("#", "%", "```")) or (hashtags and re.match(r"#\w", line)):
-            started = started or bool(line)
-            if split is None and "#" in line:
-                lines[k] = re.sub(r"\s#\s[^\"]*$" if hashtags else r"\s#[^\"]*$", "", line)
-            continue
-        like_a_row = split and re.match(r"[#%][^\W\d]", line) and line.count(split) == separators
-        if like_a_row and (started or not re.search("(?i)source|from|src|origin", line)):
-            raise ValueError(
-                f"Line {k + 1} may be a comment or an edge: {line[:40]!r}. Put a space after the "
-                "mark of a comment, or quotes around a name."
-            )
-        if not started:
-            comments.append(line.lstrip("#%").strip())
-        lines[k] = ""
-    return comments
+def _without_comments(text: str, separator: str, typical: str, comments: list[str]) -> str:
+    """A marked line is a comment unless it has the shape of a row, with a name like `#1`."""
+    between = None if separator == " " else separator
+    cells = [cell.strip() for cell in typical.split(between)]
+    hashtags = re.search(rf"(?m)^(?![#%]\W)\S+\s*[{separator}\t] *#\w", text)
+
+    def take(match: re.Match[str]) -> str:
+        line = match[1]
+        named = re.match(r"[#%]\w", line) and not any(map(is_number, cells[:2]))
+        if named and len(line.split(between)) == len(cells):
+            if hashtags or line[1].isdigit():
+                return match[0]
+            if not re.match(r"(?i).(source|from|src|origin|node|smiles)", line):
+                raise ValueError(
+                    f"Line {text.count(match[0][0], 0, match.start() + 1)} may be a comment or an "
+                    f"edge: {line[:40]!r}. Put a space after the mark of a comment, or quotes "
+                    "around a name."
+                )
+        if not comments and re.match(rf"#[{separator}]\w", line) and separator not in " \t":
+            return match[0]
+        comments.append(line.lstrip("#%").strip())
+        return "\n"
+
+    rows = _COMMENT.sub(take, text)
+    remark = r'(?m)[ \t]#([ \t][^"\n]*)?$' if hashtags else r'(?m)[ \t]#[^"\n]*$'
+    return re.sub(remark, "", rows) if separator == " " else rows
 
 
-def _split_regular(lines: list[str], separator: str) -> tuple[_Grid, range] | None:
-    """Split in one go the usual large file, in which every row has every cell."""
-    first = next((k for k, line in enumerate(lines) if line), 0)
-    body = lines[first : len(lines) - (not lines[-1])]
-    counts = set(map(str.count, body, repeat(separator)))
-    if len(counts) != 1:
-        return None
-    joined = separator.join(body)
-    cells = joined.split(separator)
-    if separator != " ":
-        cells = list(map(str.strip, cells))
-    if not all(cells) or (separator == " " and not joined.isprintable()):
-        return None
-    return _Grid(cells, counts.pop() + 1), range(first + 1, first + 1 + len(body))
-
-
-def _split(lines: list[str], separator: str, *, quoted: bool) -> tuple[list[list[str]], list[int]]:
-    if separator == " " and not quoted:
-        cells = list(map(str.split, lines))
-        return [row for row in cells if row], [k for k, row in enumerate(cells, 1) if row]
-    if separator == " ":
-        lines = [line.strip().replace("\t", " ") for line in lines]
-    # The line ends keep a quoted line break within its cell.
-    reader = csv.reader((f"{t}\n" for t in lines), delimiter=separator, skipinitialspace=True)
-    rows, numbers = [], []
-    for raw in reader:
-        row = list(map(str.strip, raw))
-        while row and not row[-1]:
-            row.pop()
-        if row:
-            rows.append(row)
-            numbers.append(reader.line_num)
-    if rows and lines[-1] == "" and raw and raw[-1].endswith("\n"):
-        line = numbers[-2] + 1 if len(rows) > 1 else 1
-        raise ValueError(f"A quote that opens on or after line {line} is never closed.")
-    return rows, numbers
-
-
-def _from_dicts(lines: Sequence[str]) -> Table:
+def _from_dicts(text: str) -> Table:
     """Read what networkx's `write_edgelist` gives: `a b {'weight': 2}`."""
     edges = {}
-    for number, line in enumerate(lines, 1):
-        if not line.strip():
-            continue
+    for number, line in enumerate(text.split("\n"), 1):
         match = _DICT.fullmatch(re.sub(r"np\.\w+\(([^()]*)\)", r"\1", line))
         try:
-            edges[number] = match[1], match[2], dict(ast.literal_eval(match[3]))  # type: ignore[index]
+            if line.strip():
+                edges[number] = match[1], match[2], dict(ast.literal_eval(match[3]))  # type: ignore[index]
         except (TypeError, ValueError, SyntaxError):
             raise ValueError(
                 f"Line {number} must be two nodes and a dict of attributes, got {line[:60]!r}."
             ) from None
     keys = list(dict.fromkeys(key for *_, record in edges.values() for key in record))
-    rows = [
-        [u, v, *(str(record.get(key, 1 if key == "weight" else "")) for key in keys)]
-        for u, v, record in edges.values()
-    ]
-    return Table([["source", "target", *map(str, keys)], *rows], [0, *edges], separator=" ")
-
-
-def without_titles(table: Table) -> Table:
-    """Drop the rows above the table proper: those that an empty line sets off, or too short."""
-    rows, lines = table.rows, table.lines
-    for k in reversed(range(min(len(rows) - 1, 10))):
-        if all(_is_title(row, table) for row in rows[: k + 1]) and (
-            lines[k + 1] > lines[k] + 1
-            or _is_heading(rows[k + 1 : k + 3])
-            or (len(rows[k]) == 1 < len(rows[k + 1]) and all(map(is_number, rows[k + 1])))
-        ):
-            return table.after(k + 1)
-    return table
-
-
-def _is_title(row: list[str], table: Table) -> bool:
-    if table.separator == " ":
-        return (
-            not any(map(is_number, row[:2]))
-            and all(map(is_number, table.rows[-1][:2]))
-            and (len(row) != len(table.rows[-1]))
-        )
-    return sum(map(bool, row)) == 1 and not is_number(row[-1])
-
-
-def _is_heading(rows: Sequence[list[str]]) -> bool:
-    """Whether the first of two rows has text where the second has numbers."""
-    return (
-        len(rows) == 2
-        and sum(map(bool, rows[0])) > 1
-        and any(is_number(b) and not is_number(a) for a, b in zip(*rows, strict=False))
-    )
+    cells = ["source", "target", *map(str, keys)]
+    for u, v, record in edges.values():
+        cells += [u, v, *(str(record.get(key, 1 if key == "weight" else "")) for key in keys)]
+    return Table.of(cells, [2 + len(keys)] * (len(edges) + 1), [0, *edges])

@@ -1,6 +1,7 @@
 """Data sets in the text format of the TUDataset collection (Morris et al., 2020)."""
 
 import io
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -10,20 +11,22 @@ import numpy as np
 from qgraph_qiskit.graphs.convert import Parts
 from qgraph_qiskit.graphs.features import Feature
 from qgraph_qiskit.graphs.graph import Graph
-from qgraph_qiskit.graphs.readers.rules import find_column, merge, orient
-from qgraph_qiskit.graphs.readers.sources import Options, Place, Source
+from qgraph_qiskit.graphs.readers.columns import find_column
+from qgraph_qiskit.graphs.readers.rules import merge, orient
+from qgraph_qiskit.graphs.readers.sources import Options, Place, Source, tell
 
 _INDICATOR = "_graph_indicator.txt"
 
 
 def tu_names(files: Sequence[Place]) -> list[str]:
     """Return the names of the TU data sets among these files."""
-    return [file.name.partition(_INDICATOR)[0] for file in files if _INDICATOR in file.name]
+    found = (re.match(f"(?i)(.*){_INDICATOR}", file.name) for file in files)
+    return [match[1] for match in found if match]
 
 
 def read_tu(files: Sequence[Place], name: str, options: Options) -> Iterator[Graph]:
     """Yield the graphs of one data set, with their labels and attributes."""
-    load = _Loader(files, name)
+    load = _Loader(files, name, options.decimal)
     owner = load.required("graph_indicator", 1)[:, 0]
     ids, sizes = np.unique(owner, return_counts=True)
     if not np.array_equal(ids, np.arange(1, len(ids) + 1)):
@@ -37,6 +40,8 @@ def read_tu(files: Sequence[Place], name: str, options: Options) -> Iterator[Gra
         weights = attributes.pop(find_column(list(attributes), options.weight, "weight"))
     rows, origin = orient(position[pairs], weights, None, options)
     whole = {"x": merge(rows, None if weights is None else weights[origin])}
+    weighted = f"weights in {options.weight!r}" if options.weight else "no weights"
+    tell(lambda: f"a TU data set; {weighted}; {'un' * whole['x'].symmetric}directed")
     edge_columns = load.columns("edge_labels", "edge_label", len(pairs)) | attributes
     if edge_columns:
         _, first = np.unique(rows[:, 0] * len(owner) + rows[:, 1], return_index=True)
@@ -54,16 +59,19 @@ def read_tu(files: Sequence[Place], name: str, options: Options) -> Iterator[Gra
 class _Loader:
     """Reads the files `NAME_part.txt` of one data set as tables of numbers."""
 
-    def __init__(self, files: Sequence[Place], name: str) -> None:
-        self.files, self.name = files, name
+    def __init__(self, files: Sequence[Place], name: str, decimal: str | None) -> None:
+        self.files, self.name, self.decimal = files, name, decimal
 
     def table(self, part: str, dtype: type) -> np.ndarray | None:
-        wanted = f"{self.name}_{part}.txt"
-        file = next((file for file in self.files if file.name.startswith(wanted)), None)
+        wanted = f"{self.name}_{part}.txt".lower()
+        file = next((file for file in self.files if file.name.lower().startswith(wanted)), None)
         if file is None:
             return None
         with file.open("rb") as stream:
-            text = Source(stream, file.name).text().replace(",", " ")
+            text = Source(stream, file.name).text()
+        if "attributes" in part and _has_decimal_commas(text, file.name, self.decimal):
+            text = re.sub(r"(?<=\d),(?=\d)", ".", text)
+        text = text.replace(",", " ").replace(";", " ")
         if not text or text.isspace():
             return np.empty((0, 2), dtype)
         try:
@@ -90,6 +98,21 @@ class _Loader:
         if table.shape[1] == 1:
             return {feature: table[:, 0]}
         return {f"{feature}_{k}": column for k, column in enumerate(table.T)}
+
+
+def _has_decimal_commas(text: str, name: str, decimal: str | None) -> bool:
+    """Whether a comma between two digits is a decimal mark, rather than a separator."""
+    if decimal or "." in text or not re.search(r"\d,\d", text):
+        return decimal == ","
+    rows = [row.strip() for row in text.split("\n") if row.strip()]
+    if len({row.count(",") for row in rows}) > 1 or any(re.search(r"[\s;]", r) for r in rows):
+        return True
+    if "," in rows[0] and (rows[0].count(",") > 1 or ",-" in text):
+        return False
+    raise ValueError(
+        f"{name} has rows like {rows[0]!r}, which may be one number or two. "
+        "Set the option decimal to ',' or '.'."
+    )
 
 
 def _checked_pairs(pairs: np.ndarray, owner: np.ndarray, name: str) -> np.ndarray:

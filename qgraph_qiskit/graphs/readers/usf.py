@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from qgraph_qiskit.graphs.graph import Graph
 from qgraph_qiskit.graphs.readers.cells import numbers
-from qgraph_qiskit.graphs.readers.edge_lists import number_nodes
-from qgraph_qiskit.graphs.readers.rules import Listing, build, find_column
+from qgraph_qiskit.graphs.readers.columns import find_column
+from qgraph_qiskit.graphs.readers.rules import Listing, build, number_nodes
 from qgraph_qiskit.graphs.readers.sources import Options, Source
 
 HEADER = re.compile(r"(?im)^CUE, *TARGET, *NORMED\?.*")
@@ -33,7 +34,6 @@ def read_usf(sources: Iterable[Source], options: Options) -> Iterator[Graph]:
     if cues:
         weights = numbers(cells, lambda k: f"{names[column]} of {cues[k]}, {targets[k]}", ".")
         nodes, pairs = number_nodes(cues, targets)
-        listing = Listing(
-            nodes=nodes, pairs=pairs, weights=weights, directed=True, name="USF norms"
-        )
-        yield build(listing, options)
+        listing = Listing(nodes=nodes, pairs=pairs, weights=weights, directed=True)
+        listing.ends, listing.weighted_by = (names[0], names[1]), names[column]
+        yield build(listing, replace(options, format="usf", name="USF norms"))

@@ -1,0 +1,88 @@
+"""Matching pandas objects to nodes by their labels. Position counts only where they have none."""
+
+import re
+import sys
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from qgraph_qiskit.graphs.features import real_array
+
+
+def is_a(data: Any, module: str, *names: str) -> bool:
+    """Return whether `data` is of one of a library's classes, without importing the library."""
+    loaded = sys.modules.get(module)
+    return loaded is not None and isinstance(data, tuple([getattr(loaded, n) for n in names]))
+
+
+def _unlabelled(axis: Any) -> bool:
+    return list(axis) == list(range(len(axis)))
+
+
+def _positions(labels: Sequence[Hashable], nodes: Sequence[Hashable]) -> list[int] | None:
+    """Find each node among as many labels. `read_csv` leaves numbers above columns as text."""
+    for spell in (lambda label: label, str):
+        place = {spell(label): k for k, label in enumerate(labels)}
+        if len(labels) == len(nodes) == len(place) and place.keys() == set(map(spell, nodes)):
+            return [place[spell(node)] for node in nodes]
+    return None
+
+
+def in_node_order(values: Any, nodes: Sequence[Hashable], what: str) -> Any:
+    """Put each axis of a pandas Series or DataFrame in the order of the nodes."""
+    if not is_a(values, "pandas", "Series", "DataFrame"):
+        return values
+    for axis, labels in enumerate(values.axes):
+        if order := _positions(list(labels), nodes):
+            values = values.take(order, axis=axis)
+        elif not _unlabelled(labels) or not set(labels).isdisjoint(nodes):
+            strange, absent = set(labels) - set(nodes), set(nodes) - set(labels)
+            raise ValueError(
+                f"{what} must be labelled by the nodes, each once, but has {list(strange)[:3]} and "
+                f"lacks {list(absent)[:3]}. To match by position, pass its .to_numpy()."
+            )
+    return values
+
+
+def frame_matrix(frame: Any) -> tuple[list[Hashable], np.ndarray]:
+    """Return the nodes and weights of an adjacency matrix or a cross-tabulation."""
+    rows, columns = list(frame.index), list(frame.columns)
+    if _unlabelled(rows) and {"source", "target"} <= {str(name).lower() for name in columns}:
+        raise ValueError(
+            "This DataFrame lists edges. Pass networkx.from_pandas_edgelist(frame, edge_attr=True)."
+        )
+    values = real_array(frame, "Edge weights")
+    if rows and columns and rows[-1] == columns[-1] and has_totals(values, rows[-1]):
+        rows, columns, values = rows[:-1], columns[:-1], values[:-1, :-1]
+    if order := _positions(rows, columns):
+        return [rows[k] for k in order], values[order]
+    if frame.index.name is not None and frame.columns.name is not None:
+        # `crosstab` and `pivot` name both axes, and list on each only the nodes that occur there.
+        nodes = list(dict.fromkeys(rows + columns))
+        place = {node: k for k, node in enumerate(nodes)}
+        matrix = np.zeros((len(nodes), len(nodes)))
+        np.add.at(matrix, np.ix_([place[r] for r in rows], [place[c] for c in columns]), values)
+        return nodes, matrix
+    if (_unlabelled(rows) or _unlabelled(columns)) and set(rows).isdisjoint(columns):
+        return columns if _unlabelled(rows) else rows, values
+    raise ValueError(
+        "An adjacency matrix must be square, with the same labels on its rows and columns, but "
+        f"{list(set(rows) ^ set(columns))[:4]} are on one axis only. "
+        "To match by position, pass its .to_numpy()."
+    )
+
+
+def has_totals(values: np.ndarray, name: Hashable) -> bool:
+    """Return whether a table's last row and column, called `name`, add up the others."""
+    sums = np.allclose(values[:-1].sum(0), values[-1], 1e-3, 0) and np.allclose(
+        values[:, :-1].sum(1), values[:, -1], 1e-3, 0
+    )
+    if not re.fullmatch(r"(?i)all|sum|(grand ?)?totals?", str(name)):
+        return sums and isinstance(name, str) and len(values) > 2 and bool(values[-1, -1])
+    if not sums:
+        raise ValueError(
+            f"The last row and column are called {name!r}, but do not add up the others. "
+            "Remove them, or rename them if they are a node."
+        )
+    return True
