@@ -18,7 +18,7 @@ from qgraph_qiskit.simulation.network.tape import differentiate, run, schedule
 from qgraph_qiskit.simulation.statevector.simd import helper
 
 # About so many seconds in all go into the search for good orders.
-_PATIENCE = 1.0
+_PATIENCE = 0.25
 # Work is handed out in pieces of about so many seconds at most, so that Ctrl-C is heard.
 _PIECE = 0.25
 _WORTH_A_THREAD = 5e-4
@@ -89,7 +89,7 @@ class Cones:
         pieces = iter(self._pieces(chosen, piece))
 
         def work(_: int) -> np.ndarray:
-            sink, arena = np.zeros(length, complex), np.empty(0)
+            sink, arena = np.zeros(length, complex), np.empty(self.plans[chosen, 2].max(initial=0))
             for items in pieces:
                 checkpoint()
                 arena = _contract(items, self.links, self.strings, seeds, arena, source, sink)

@@ -16,10 +16,10 @@ _WINDOW = 8
 _MOST_UNION = 56
 _MOST_ATTEMPTS = 400
 # Rough seconds to plan for one leaf: the first time, and in a later attempt.
-PLANNING, _REPLANNING = 3e-7, 2e-6
+PLANNING, _REPLANNING = 1.5e-7, 1.5e-6
 # A variable is *sliced*, and takes its values one after another, while a tensor has more than the
 # first number of bits and it costs little, or more than the second at any cost.
-_LARGE, _TOO_LARGE = 20, 25
+_LARGE, _TOO_LARGE = 18, 23
 _MOST_SLICED_BITS = 40
 
 
@@ -190,8 +190,11 @@ def best_plan(
     for attempt in range(1, _MOST_ATTEMPTS):
         if attempt * each > min(runs * least / 6, patience) or (attempt > 3 and least > 1e9):
             break
-        other, fewer, count = plan(network, attempt, slicing)
-        seconds = count * schedule(other).seconds if count else np.inf
+        other, fewer, count = plan(network, attempt, np.bool_(False))
+        seconds = schedule(other).seconds if count else np.inf
+        if slicing and seconds < 1.5 * least:
+            other, fewer, count = plan(network, attempt, slicing)
+            seconds = count * schedule(other).seconds
         if seconds < least:
             tape, widths, slices, best, least = other, fewer, count, attempt, seconds
     return tape, widths, slices, best
