@@ -32,13 +32,13 @@ def aer(graph: nx.Graph, angles: np.ndarray) -> Peer:
     from qiskit.synthesis import OneQubitEulerDecomposer
     from qiskit_aer import AerSimulator
 
-    eulers = [OneQubitEulerDecomposer("U").angles(_mixer(row)) for row in angles]
+    eulers = [OneQubitEulerDecomposer("U").angles(mixer(row)) for row in angles]
 
     def build() -> QuantumCircuit:
         circuit = QuantumCircuit(len(graph))
         circuit.h(circuit.qubits)
         for row, euler in zip(angles, eulers, strict=True):
-            for i, j, scale in _couplings(graph):
+            for i, j, scale in couplings(graph):
                 circuit.rzz(scale * row[0], i, j)
             if len(row) == 2:
                 circuit.rx(2 * row[1], circuit.qubits)
@@ -70,16 +70,16 @@ def qsim(graph: nx.Graph, angles: np.ndarray) -> Peer:
     import qsimcirq
 
     qubits = cirq.LineQubit.range(len(graph))
-    mixers = [cirq.MatrixGate(_mixer(row)) for row in angles]
+    mixers = [cirq.MatrixGate(mixer(row)) for row in angles]
 
     def build() -> cirq.Circuit:
         gates = list(cirq.H.on_each(qubits))
-        for row, mixer in zip(angles, mixers, strict=True):
+        for row, gate in zip(angles, mixers, strict=True):
             gates += [
                 cirq.ZZPowGate(exponent=scale * row[0] / np.pi).on(qubits[i], qubits[j])
-                for i, j, scale in _couplings(graph)
+                for i, j, scale in couplings(graph)
             ]
-            gates += mixer.on_each(qubits)
+            gates += gate.on_each(qubits)
         return qsimcirq.QSimCircuit(cirq.Circuit(gates))
 
     def run(simulator: qsimcirq.QSimSimulator, circuit: cirq.Circuit) -> np.ndarray:
@@ -97,14 +97,14 @@ def lightning(graph: nx.Graph, angles: np.ndarray) -> Peer:
     """Lightning in float64, called on a tape to spare it the overhead of a QNode."""
     import pennylane as qml
 
-    mixers = [_mixer(row) for row in angles]
+    mixers = [mixer(row) for row in angles]
 
     def build() -> qml.tape.QuantumScript:
         gates = [qml.Hadamard(node) for node in graph]
-        for row, mixer in zip(angles, mixers, strict=True):
-            gates += [qml.IsingZZ(scale * row[0], [i, j]) for i, j, scale in _couplings(graph)]
+        for row, gate in zip(angles, mixers, strict=True):
+            gates += [qml.IsingZZ(scale * row[0], [i, j]) for i, j, scale in couplings(graph)]
             gates += [
-                qml.RX(2 * row[1], node) if len(row) == 2 else qml.QubitUnitary(mixer, node)
+                qml.RX(2 * row[1], node) if len(row) == 2 else qml.QubitUnitary(gate, node)
                 for node in graph
             ]
         return qml.tape.QuantumScript(gates, [qml.state()])
@@ -118,7 +118,7 @@ def lightning_adjoint(graph: nx.Graph, angles: np.ndarray) -> Peer:
     import pennylane as qml
 
     def build() -> tuple[qml.tape.QuantumScript, list[int], list[float]]:
-        pairs = [([i, j], scale) for i, j, scale in _couplings(graph)]
+        pairs = [([i, j], scale) for i, j, scale in couplings(graph)]
         gates, owners, scales = [qml.Hadamard(node) for node in graph], [], []
         for position, angle in enumerate(angles.ravel()):
             gate = (qml.IsingZZ, qml.RX, qml.RZ, qml.RX)[position % angles.shape[1]]
@@ -142,12 +142,12 @@ def lightning_adjoint(graph: nx.Graph, angles: np.ndarray) -> Peer:
     return Peer("Lightning adjoint", build, _on_threads(graph, run))
 
 
-def _couplings(graph: nx.Graph) -> list[tuple[int, int, float]]:
+def couplings(graph: nx.Graph) -> list[tuple[int, int, float]]:
     """Return each RZZ angle at time 1: the gate halves it, and H_ZZ counts an edge twice."""
     return [(i, j, 4 * weight) for i, j, weight in graph.edges.data("weight", 1.0)]
 
 
-def _mixer(row: np.ndarray) -> np.ndarray:
+def mixer(row: np.ndarray) -> np.ndarray:
     """Return the one-qubit matrix of a row of angles (ZZ, X) or (ZZ, X, Z, X)."""
     matrix = np.eye(2)
     for angle, pauli in zip(row[1:], (_X, _Z, _X), strict=False):

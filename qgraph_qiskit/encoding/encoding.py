@@ -80,6 +80,9 @@ class Encoding:
         )
         self.param_names = tuple(names)
         self._generators = tuple(generators)
+        # The operations of pulses and product formulas depend on the weights.
+        fixed = all(isinstance(x, Evolution) and not x.steps for x in self.layers)
+        self._facts: dict[tuple, dict[str, Any]] | None = {} if fixed else None
 
     @property
     def num_params(self) -> int:
@@ -127,9 +130,12 @@ class Encoding:
             else:
                 parts = tuple((angle, block) for angle, k in layer.parts for block in sums[k])
                 operations.append(Exponential(parts, layer.evolution.tolerance))
-        return Program(
-            graph.num_nodes, self.num_params, self.initial_state, tuple(operations), graph
-        )
+        n = graph.num_nodes
+        program = Program(n, self.num_params, self.initial_state, tuple(operations), graph)
+        if self._facts is not None:
+            structure = n, *[not block.qubits.size for blocks in sums for block in blocks]
+            object.__setattr__(program, "facts", self._facts.setdefault(structure, program.facts))
+        return program
 
     def circuit(self, graph: Any, params: ArrayLike | None = None) -> "QuantumCircuit":
         """Return the circuit of `PauliEvolutionGate`s, without measurement. Node i is qubit i.

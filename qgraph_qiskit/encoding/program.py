@@ -1,14 +1,18 @@
 """An encoding applied to one graph: what circuits, compilers and exact engines all read."""
 
+import functools
 import math
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
 
 import numpy as np
 
 from qgraph_qiskit.encoding.states import InitialState
 from qgraph_qiskit.graphs import Graph
 from qgraph_qiskit.symmetry import Strings
+
+Fact = TypeVar("Fact")
 
 _HALF = math.sqrt(0.5)
 
@@ -98,13 +102,18 @@ Operation = Rotation | Exponential
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Program:
-    """The operations that prepare a graph's state from `initial_state`, first applied first."""
+    """The operations that prepare a graph's state from `initial_state`, first applied first.
+
+    Attributes:
+        facts: The results of `structural` functions, shared with programs of the same structure.
+    """
 
     num_qubits: int
     num_params: int
     initial_state: InitialState
     operations: tuple[Operation, ...]
     graph: Graph
+    facts: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
 
     def in_basis(self, letters: str) -> "Program":
         """Return the program after which measuring Z measures letter i on qubit i."""
@@ -114,3 +123,19 @@ class Program:
                 strings = Strings.merged(axis, qubits[:, None], np.ones(len(qubits)))
                 turns.append(Rotation(axis, (strings,), Angle(angle)))
         return replace(self, operations=(*self.operations, *turns))
+
+
+def structural(function: Callable[[Program], Fact]) -> Callable[[Program], Fact]:
+    """Remember a function of a program's size, axes and letters, and of which blocks are empty.
+
+    Going through the operations again for each small graph would take longer than simulating it.
+    """
+    name = f"{function.__module__}.{function.__qualname__}"
+
+    @functools.wraps(function)
+    def remembered(program: Program) -> Fact:
+        if (fact := program.facts.get(name)) is None:
+            fact = program.facts[name] = function(program)
+        return fact
+
+    return remembered

@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from qgraph_qiskit.encoding import Angle, InitialState, Operation, Program, Rotation
+from qgraph_qiskit.encoding.program import structural
 from qgraph_qiskit.symmetry import Orbit, Strings
 
 _BITS = {"X": 1, "Y": 2, "Z": 4}
@@ -42,6 +43,7 @@ class Symmetries(NamedTuple):
         )
 
 
+@structural
 def symmetries(program: Program) -> Symmetries:
     """Return the symmetries that the initial state and every operation keep."""
     overall = diagonal = _of_state(program.initial_state, program.num_qubits)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from qgraph_qiskit.encoding import Exponential, Program, Rotation
+from qgraph_qiskit.encoding.program import structural
 from qgraph_qiskit.simulation.statevector.exponential import Propagator, simplified
 from qgraph_qiskit.simulation.statevector.layers import Layers
 from qgraph_qiskit.simulation.statevector.register import Register
@@ -65,6 +66,7 @@ class Circuit:
         return gradient * (4.0 if self.register.folded else 2.0)
 
 
+@structural
 def can_fold(program: Program) -> bool:
     """Return whether the state equals its mirror under flipping every spin, between all layers."""
     if program.num_qubits < _FEWEST_FOLDED:

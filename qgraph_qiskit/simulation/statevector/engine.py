@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from qgraph_qiskit.encoding import Program
+from qgraph_qiskit.encoding.program import structural
 from qgraph_qiskit.measurement import Moments
 from qgraph_qiskit.simulation.engine import Cost, Evaluation, Task
 from qgraph_qiskit.simulation.statevector.circuit import Circuit, can_fold
@@ -66,16 +67,24 @@ def effort(program: Program, share: Any = 1.0) -> tuple[float, Any, int]:
         program: What to run.
         share: The fraction of its terms that take part, or an array of such fractions.
     """
-    series, work = 0, _READOUT + 0 * share
-    for operation in program.operations:
-        blocks = [strings for _, strings in parts_of(operation)]
-        if needs_series(operation):
-            size = share * sum(map(len, blocks))
-            series, work = series + 1, work + _STRING * size * (20 + size / 4)
-        elif any(len(strings.letters) > 1 for strings in blocks):
-            # One-qubit rotations merge with their neighbours.
-            work += _LAYER
-    return _SET_UP * (3 + len(program.operations)) + _SERIES * series, work, 2 * bool(series)
+    layers, series = _kinds(program)
+    work = _READOUT + layers * _LAYER + 0 * share
+    for position in series:
+        size = share * sum(len(strings) for _, strings in parts_of(program.operations[position]))
+        work = work + _STRING * size * (20 + size / 4)
+    set_up = _SET_UP * (3 + len(program.operations)) + _SERIES * len(series)
+    return set_up, work, 2 * bool(series)
+
+
+@structural
+def _kinds(program: Program) -> tuple[int, list[int]]:
+    """Return the number of many-body rotations, and the positions of operations with a series.
+
+    One-qubit rotations merge with their neighbours.
+    """
+    series = [k for k, operation in enumerate(program.operations) if needs_series(operation)]
+    coupling = [any(len(s.letters) > 1 for _, s in parts_of(item)) for item in program.operations]
+    return sum(coupling) - sum(coupling[k] for k in series), series
 
 
 class Simulation:
