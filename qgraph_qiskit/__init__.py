@@ -26,7 +26,7 @@ _PARTS = {
     "simulation": ["exact", "exact_cost"],
     "simulation.single": ["approximate"],
     "hardware": ["compile_circuit"],
-    "execution": ["sample", "plan", "submit", "open_run", "rehearsal"],
+    "execution": ["sample", "plan", "submit", "open_run", "rehearsal", "forecast"],
     "model": ["Model"],
     "learning": ["QuantumGraphFeatures", "QuantumGraphClassifier", "QuantumGraphRegressor"],
     "distinguishing": ["distinguish"],

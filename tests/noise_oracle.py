@@ -8,6 +8,8 @@ from qiskit.transpiler.passes import ALAPScheduleAnalysis, PadDelay
 from qiskit_aer import AerSimulator
 from qiskit_aer.noise import NoiseModel
 
+from qgraph_qiskit.hardware import fake_device
+
 
 def small_device(gate="cz", qubits=7, *, t1=None):
     """A ring with uneven errors. With `t1` endless, all its noise is Pauli noise."""
@@ -18,6 +20,19 @@ def small_device(gate="cz", qubits=7, *, t1=None):
         QubitProperties(t1 or rng.uniform(1e-4, 3e-4), rng.uniform(5e-5, 2e-4), 5e9)
         for _ in range(qubits)
     ]
+    return device
+
+
+def boston_line(qubits=7):
+    """The first qubits of FakeBoston, which lie in a line, as a device that Aer can hold."""
+    whole, line = fake_device("FakeBoston").target, CouplingMap.from_line(qubits)
+    device = GenericBackendV2(qubits, ["cz", "rz", "sx", "x", "id"], coupling_map=line, dt=whole.dt)
+    device.target.qubit_properties = [
+        QubitProperties(known.t1, known.t2, 5e9) for known in whole.qubit_properties[:qubits]
+    ]
+    for name in "cz", "sx", "x", "measure":
+        for where in device.target[name]:
+            device.target.update_instruction_properties(name, where, whole[name][where])
     return device
 
 

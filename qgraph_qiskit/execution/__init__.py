@@ -9,14 +9,17 @@ from qgraph_qiskit.execution.api import (
     submit,
 )
 from qgraph_qiskit.execution.backends.resolve import rehearsal
+from qgraph_qiskit.execution.forecasting import Forecast, forecast
 from qgraph_qiskit.execution.runs.preview import Plan
 from qgraph_qiskit.execution.runs.run import Run, Status
 
 __all__ = [
+    "Forecast",
     "Plan",
     "Run",
     "Status",
     "estimate_orbits",
+    "forecast",
     "open_run",
     "plan",
     "rehearsal",

@@ -168,7 +168,6 @@ def test_bad_input_is_refused_before_anything_is_sent_or_written(
         ("statevector sampler", "at most 30"),
         ("native", "ServiceDouble"),
         ("rehearsal", "ServiceDouble"),
-        ("fake by name", "rehearsal"),
     ],
 )
 def test_a_graph_too_large_to_simulate_is_named_before_any_work(tmp_path, name, remedy):
@@ -237,10 +236,10 @@ def test_each_node_gets_the_calibration_of_the_qubit_it_was_read_from(backend):
             assert found == pytest.approx(expected, abs=0.012)
 
 
-def test_active_qubit_noise_equals_aers_model_of_the_whole_device():
+def test_a_fake_device_agrees_with_aers_model_of_it():
     device = line()
     for qubits in device.target["cx"]:
-        device.target["cx"][qubits].error = 0.01 + 0.03 * min(qubits)
+        device.target["cx"][qubits].error = 0.02 + 0.03 * min(qubits)
     whole = AerSimulator.from_backend(device)
     ours, theirs = (
         qg.estimate(qg.sample(ENC, GRAPHS[0], ANGLES, 60_000, backend, 1, None, None, False)[0])
@@ -249,17 +248,6 @@ def test_active_qubit_noise_equals_aers_model_of_the_whole_device():
     ideal = qg.exact(ENC, GRAPHS[0], ANGLES)
     assert np.abs(ours[ORBITS[1]] - theirs[ORBITS[1]]).max() < 0.018
     assert np.abs(ours[ORBITS[1]] - ideal[ORBITS[1]]).max() > 0.03
-
-
-def test_a_rehearsal_shrinks_values_by_the_gate_fidelity():
-    graph, orbit = nx.complete_graph(5), "x[i,j] Z[i] Z[j]"
-    enc, angles = qg.qaoa(2), [0.1, 0.2, 0.1, 0.2]
-    circuit = qg.compile_circuit(enc, graph, "FakeManila", angles)
-    fidelity = qg.hardware.circuit_cost(circuit, fake_device("FakeManila").target).gate_fidelity
-    (shots,) = qg.sample(enc, graph, angles, 50_000, qg.rehearsal("FakeManila"), seed=1)
-    expected = fidelity * qg.exact(enc, graph, angles)[orbit]
-    assert fidelity < 0.85
-    assert qg.estimate(shots)[orbit] == pytest.approx(expected, abs=0.012)
 
 
 def test_twirled_shots_carry_their_blocks_and_a_calibration_worth_fewer_shots():

@@ -13,8 +13,7 @@ from qiskit_aer.primitives import SamplerV2
 from qgraph_qiskit._util.memory import available_memory, fits
 from qgraph_qiskit._util.progress import announce
 from qgraph_qiskit._util.threads import threads
-from qgraph_qiskit.execution.backends.base import RAW, STANDARD_GATES, Backend, Circuit
-from qgraph_qiskit.execution.backends.noise import active_part
+from qgraph_qiskit.execution.backends.base import RAW, STANDARD_GATES, Backend, Circuit, active_part
 from qgraph_qiskit.execution.backends.pubs import read_outputs, run_primitive, runtime_primitive
 from qgraph_qiskit.execution.backends.runner import Advance, Collect, LocalRunner
 from qgraph_qiskit.execution.runs.jobs import Job
@@ -117,7 +116,7 @@ def _sample(
     else:
         seeded = {**options, "simulator": {"seed_simulator": circuit.seed}}
         sampler = runtime_primitive(simulator, seeded, [circuit])
-    shots = circuit.shots // (circuit.rows or 1)
+    shots = circuit.shots_each
     return read_outputs(run_primitive(sampler, [circuit], shots).result(), [circuit], shots)[0]
 
 

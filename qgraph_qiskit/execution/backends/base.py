@@ -11,6 +11,7 @@ from qiskit.quantum_info import SparsePauliOp
 
 from qgraph_qiskit.execution.tasks import Task
 from qgraph_qiskit.hardware import CircuitCost
+from qgraph_qiskit.hardware.cost import located
 
 STANDARD_GATES = ("h", "x", "sx", "rx", "ry", "rz", "cx", "cz", "rzz")
 # The role of the shots that the user asked for. Every other role is a mitigation's.
@@ -31,6 +32,7 @@ class Backend:
         approximate: Why its results are not what the device would give.
         ideal: Whether it is known to have no noise.
         noisy: Whether errors are mitigated by default.
+        pauli_noise: Whether it simulates Pauli errors alone, which no twirl would change.
         paid: Whether the run is stored by default.
         simulated: Whether it is known to cost no QPU time.
         remote: Whether jobs outlive this process. If not, they are done once sent.
@@ -53,6 +55,7 @@ class Backend:
     approximate: str | None = None
     ideal: bool = False
     noisy: bool = False
+    pauli_noise: bool = False
     paid: bool = False
     simulated: bool = True
     remote: bool = False
@@ -88,6 +91,7 @@ class Circuit:
         seed: For a simulator, and for whatever a mitigation draws.
         values: For a circuit with parameters, rows of them that share the shots equally.
         info: A mitigation's own note, which is stored with the result; plain JSON data.
+        unfolded: If it was folded: the bound circuit before that, and how many times its noise.
         cost: Its estimated cost on a device.
         observables: For an estimator, the Pauli strings to estimate, on the circuit's qubits.
         bases: How many measurement settings those need, each with the full shots.
@@ -102,6 +106,7 @@ class Circuit:
     seed: int = 0
     values: np.ndarray | None = None
     info: dict[str, Any] = field(default_factory=dict)
+    unfolded: tuple[QuantumCircuit, int] | None = None
     cost: CircuitCost | None = None
     observables: SparsePauliOp | None = None
     bases: int = 1
@@ -110,3 +115,16 @@ class Circuit:
     def rows(self) -> int:
         """The number of rows of `values`; 0 without any."""
         return 0 if self.values is None else len(self.values)
+
+    @property
+    def shots_each(self) -> int:
+        """The shots of each row, rounded up."""
+        return -(-self.shots // (self.rows or 1))
+
+
+def active_part(circuit: Circuit) -> tuple[int, ...]:
+    """Return the qubits that can affect a result: those read, or coupled to another."""
+    gates = circuit.circuit
+    steps = [] if gates is None or gates.num_qubits == len(set(circuit.qubits)) else located(gates)
+    coupled = {q for _, qubits in steps if len(qubits) > 1 for q in qubits}
+    return tuple(sorted({*coupled, *circuit.qubits}))

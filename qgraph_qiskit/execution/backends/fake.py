@@ -1,23 +1,26 @@
-"""Stand-ins for a device: its simulated noise, or exact shots with a rough likeness of it."""
+"""Stand-ins for a device, under one noise model: simulated exactly, or rehearsed quickly.
 
-import math
+What simulates loads Numba, so it is imported where it is used.
+"""
+
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from qiskit import QuantumCircuit
 from qiskit.primitives import BitArray
 from qiskit.providers import BackendV2
 
-from qgraph_qiskit.execution.backends.base import STANDARD_GATES, Backend, Circuit
-from qgraph_qiskit.execution.backends.noise import DeviceNoise, active_part, compacted
+from qgraph_qiskit.execution.backends.base import RAW, Backend, Circuit
 from qgraph_qiskit.execution.backends.runner import Advance, LocalRunner
-from qgraph_qiskit.execution.tasks import REGISTER
 
-APPROXIMATION = "rehearsal: exact shots, global depolarising noise and readout errors"
+if TYPE_CHECKING:
+    from qgraph_qiskit.hardware.noise.steps import Steps
 
-# Above this many qubits, noisy simulation is refused once it would take about ten minutes.
-NOISY_QUBITS = 15
-_NOISY_WORK = 2**28
+APPROXIMATION = "rehearsal: exact shots with local errors from a calibration"
+
+_DRY_RUN = "qgraph_qiskit.testing.ServiceDouble makes a dry run at any size."
+_PREVIEW = f"plan() shows the signal that it would keep, and {_DRY_RUN}"
 
 
 @dataclass(frozen=True)
@@ -27,50 +30,8 @@ class Rehearsal:
     device: BackendV2
 
 
-class FakeRunner(LocalRunner):
-    """A fake device, through the Runtime primitives' local mode."""
-
-    def __init__(self, backend: Backend, device: BackendV2) -> None:
-        super().__init__(backend)
-        self._noise = DeviceNoise(device)
-
-    def check(self, circuit: Circuit) -> None:
-        name, width, shots = self.backend.name, len(active_part(circuit)), circuit.shots
-        if width > NOISY_QUBITS and shots * 2**width > _NOISY_WORK and _entangles(circuit):
-            raise ValueError(
-                f"It uses {width} qubits of {name}, and noisy simulation of {shots:,} shots "
-                f"is too slow above {NOISY_QUBITS}. Use backend=rehearsal({name!r}) for "
-                "approximate shots, or qgraph_qiskit.testing.ServiceDouble for a dry run."
-            )
-
-    def simulate(self, circuit: Circuit, advance: Advance) -> np.ndarray:
-        from qgraph_qiskit.execution.backends.aer import simulate
-
-        small, active = compacted(circuit)
-        gates = {*small.circuit.count_ops(), "rz", "sx", "x"}  # type: ignore[union-attr]
-        simulator = self._noise.simulator(active, gates, self._method(circuit, len(active)))
-        return simulate(simulator, small, self.backend.options, advance)
-
-    def _method(self, circuit: Circuit, width: int) -> str:
-        """Choose between one density matrix for each circuit and one state for each shot."""
-        # Aer's shot branching would be far faster, but in 0.18 its distribution is wrong.
-        twirling = self.backend.options.get("twirling", {})
-        count = twirling.get("num_randomizations", 1)
-        shots_each = circuit.shots / (circuit.rows or 1) / (32 if count == "auto" else count)
-        if (
-            width <= (_density_matrix_qubits() if _entangles(circuit) else 8)
-            and 2**width <= 2 * shots_each
-        ):
-            return "density_matrix"
-        return "statevector" if _entangles(circuit) else "matrix_product_state"
-
-
 class NativeRunner(LocalRunner):
-    """Draws ideal shots from an engine and, given a device, spoils them as a rehearsal does."""
-
-    def __init__(self, backend: Backend) -> None:
-        super().__init__(backend)
-        self._noise = None if backend.device is None else DeviceNoise(backend.device)
+    """Draws noiseless shots from an engine."""
 
     def check(self, circuit: Circuit) -> None:
         from qgraph_qiskit.simulation import check_drawable
@@ -79,56 +40,115 @@ class NativeRunner(LocalRunner):
             if circuit.task and circuit.task.program:
                 check_drawable(circuit.task.program, min(circuit.shots, 10**7))
         except MemoryError as error:
-            raise ValueError(
-                f"{error} For a dry run at any size, use qgraph_qiskit.testing.ServiceDouble."
-            ) from None
+            raise ValueError(f"{error} {_DRY_RUN}") from None
 
     def simulate(self, circuit: Circuit, advance: Advance) -> np.ndarray:
-        rng = np.random.default_rng(circuit.seed)
-        bits = _ideal_bits(circuit, int(rng.integers(2**62)))
-        if self._noise is not None:
-            # An error in a calibration circuit stays on its qubit, so it is not spread to all.
-            if circuit.task and circuit.cost:
-                bits = depolarised(bits, circuit.cost.gate_fidelity, rng)
-            bits = self._noise.misread(bits, circuit.qubits, rng)
-        return BitArray.from_bool_array(bits, order="little").array
+        from qgraph_qiskit.simulation import draw_program
+
+        task, shots = circuit.task, circuit.shots
+        if task is None or task.program is None:
+            return _packed(np.full((shots, len(circuit.qubits)), circuit.role == "ones"))
+        rng = np.random.default_rng(np.random.default_rng(circuit.seed).integers(2**62))
+        return _packed(draw_program(task.program, task.params, shots, rng) > 0)
 
 
-def depolarised(bits: np.ndarray, fidelity: float, rng: np.random.Generator) -> np.ndarray:
-    """Replace each shot by random bits with probability `1 - fidelity`, in place."""
-    lost = rng.random(len(bits)) >= fidelity
-    bits[lost] = rng.integers(2, size=(lost.sum(), bits.shape[1]), dtype=bool)
-    return bits
+class FakeRunner(LocalRunner):
+    """A fake device: each circuit as it is written, with each shot's errors simulated exactly.
+
+    Twirled gates and decoupling pulses would leave these errors as they are, so only the twirl of
+    the measurements is carried out.
+    """
+
+    def __init__(self, backend: Backend, device: BackendV2) -> None:
+        from qgraph_qiskit.hardware.noise import NoiseModel
+
+        super().__init__(backend)
+        self._noise = NoiseModel.from_backend(device)
+
+    def check(self, circuit: Circuit) -> None:
+        from qgraph_qiskit.execution.backends.device_shots import check_quick
+        from qgraph_qiskit.hardware.noise.trajectories import TooLarge, Trajectories
+
+        steps = self._steps(_rows(circuit)[0])
+        try:
+            Trajectories(steps).check(circuit.shots)
+        except TooLarge as error:
+            remedy = f"Use backend=rehearsal({self.backend.name!r}) for approximate shots."
+            if self.backend.address is None:
+                remedy = "Use backend=rehearsal(device) for approximate shots."
+            try:
+                check_quick(steps, circuit.shots, circuit.task)
+            except MemoryError:
+                remedy = _PREVIEW
+            raise ValueError(f"{error} {remedy}") from None
+
+    def simulate(self, circuit: Circuit, advance: Advance) -> np.ndarray:
+        rng, rows = np.random.default_rng(circuit.seed), _rows(circuit)
+        twirling = self.backend.options.get("twirling", {})
+        is_twirled = twirling.get("enable_gates") or twirling.get("enable_measure")
+        blocks, each = 1, circuit.shots_each
+        if is_twirled:
+            blocks, each = _twirled_shots(each, twirling)
+        bits = np.array([self._bits(circuit, row, blocks * each, rng) for row in rows])
+        bits = bits.reshape(len(rows) * blocks, each, -1)
+        flips = rng.integers(2, size=(len(bits), 1, bits.shape[2]), dtype=bool)
+        flips &= bool(twirling.get("enable_measure"))
+        packed = _packed(self._noise.misread(bits ^ flips, circuit.qubits, rng) ^ flips)
+        return packed if circuit.rows or is_twirled else packed[0]
+
+    def _bits(
+        self, circuit: Circuit, row: QuantumCircuit, shots: int, rng: np.random.Generator
+    ) -> np.ndarray:
+        """Return the shots of one of the circuit's rows, before readout."""
+        from qgraph_qiskit.hardware.noise.trajectories import Trajectories
+
+        return Trajectories(self._steps(row)).bits(shots, rng)
+
+    def _steps(self, circuit: QuantumCircuit) -> "Steps":
+        from qgraph_qiskit.hardware.noise.steps import to_steps
+
+        return to_steps(circuit, self._noise)
 
 
-def ideal_circuit_bits(circuit: Any, shots: int, seed: int) -> np.ndarray:
-    """Return (shots, classical bits) booleans from a noiseless run of any circuit on Aer."""
-    from qiskit import transpile
-    from qiskit_aer.primitives import SamplerV2
+class RehearsalRunner(FakeRunner):
+    """A fake device where that is quick, and otherwise noiseless shots with local flips."""
 
-    flat = transpile(circuit, basis_gates=list(STANDARD_GATES), optimization_level=0)
-    result = SamplerV2(seed=seed).run([flat], shots=shots).result()
-    return result[0].data[REGISTER].to_bool_array(order="little")
+    def check(self, circuit: Circuit) -> None:
+        from qgraph_qiskit.execution.backends.device_shots import check_quick
 
+        try:
+            check_quick(self._steps(_rows(circuit)[0]), circuit.shots, circuit.task)
+        except MemoryError as error:
+            raise ValueError(f"{error} {_PREVIEW}") from None
 
-def _ideal_bits(circuit: Circuit, seed: int) -> np.ndarray:
-    from qgraph_qiskit.simulation import draw_program
+    def _bits(
+        self, circuit: Circuit, row: QuantumCircuit, shots: int, rng: np.random.Generator
+    ) -> np.ndarray:
+        from qgraph_qiskit.execution.backends.device_shots import quick_bits
 
-    task, shots = circuit.task, circuit.shots
-    if task is None:
-        return np.full((shots, len(circuit.qubits)), circuit.role == "ones")
-    if task.program is None:
-        return ideal_circuit_bits(task.circuit, shots, seed)
-    rng = np.random.default_rng(seed)
-    return np.asarray(draw_program(task.program, task.params, shots, rng), bool)
-
-
-def _density_matrix_qubits() -> int:
-    """Return the most qubits whose density matrix takes at most a quarter of the memory."""
-    import psutil
-
-    return int(math.log(psutil.virtual_memory().total / 4 / 16, 4))
+        # A folded circuit prepares the same state, and has each error so many times over.
+        plain, factor = circuit.unfolded or (row, 1)
+        task = (
+            circuit.task if circuit.unfolded or (circuit.role == RAW and not circuit.rows) else None
+        )
+        return quick_bits(self._steps(plain), shots, rng, task, factor)
 
 
-def _entangles(circuit: Circuit) -> bool:
-    return circuit.cost is None or circuit.cost.two_qubit_count > 0
+def _rows(circuit: Circuit) -> list[QuantumCircuit]:
+    """Return the circuit bound to each row of its values."""
+    assert circuit.circuit is not None
+    if circuit.values is None:
+        return [circuit.circuit]
+    return [circuit.circuit.assign_parameters(row) for row in circuit.values]
+
+
+def _twirled_shots(shots: int, twirling: dict[str, Any]) -> tuple[int, int]:
+    """Return the number of blocks and the shots in each, rounded up as Runtime does."""
+    from qiskit_ibm_runtime.executor.calculate_twirling_shots import calculate_twirling_shots
+
+    sizes = twirling["num_randomizations"], twirling.get("shots_per_randomization", "auto")
+    return calculate_twirling_shots(shots, *sizes)
+
+
+def _packed(bits: np.ndarray) -> np.ndarray:
+    return BitArray.from_bool_array(bits, order="little").array

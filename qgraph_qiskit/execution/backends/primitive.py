@@ -14,8 +14,7 @@ from qiskit.primitives import (
 )
 from qiskit.providers import BackendV2
 
-from qgraph_qiskit.execution.backends.base import Backend, Circuit
-from qgraph_qiskit.execution.backends.noise import active_part
+from qgraph_qiskit.execution.backends.base import Backend, Circuit, active_part
 from qgraph_qiskit.execution.backends.pubs import common_shots, read_outputs, run_primitive
 from qgraph_qiskit.execution.backends.runner import Advance, Collect, LocalRunner
 from qgraph_qiskit.execution.runs.jobs import Job

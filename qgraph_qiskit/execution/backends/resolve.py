@@ -15,7 +15,13 @@ from qiskit.providers import BackendV2
 from qiskit.providers.fake_provider import GenericBackendV2
 
 from qgraph_qiskit.execution.backends.base import STANDARD_GATES, Backend
-from qgraph_qiskit.execution.backends.fake import APPROXIMATION, FakeRunner, NativeRunner, Rehearsal
+from qgraph_qiskit.execution.backends.fake import (
+    APPROXIMATION,
+    FakeRunner,
+    NativeRunner,
+    Rehearsal,
+    RehearsalRunner,
+)
 from qgraph_qiskit.execution.backends.primitive import (
     PrimitiveRunner,
     backend_of,
@@ -46,7 +52,7 @@ def resolve(options: Options) -> Runner:
     if isinstance(given, Rehearsal):
         device = given.device
         findable = _is_snapshot(device) or device.name.startswith("ibm_")
-        return NativeRunner(
+        return RehearsalRunner(
             Backend(
                 name=f"rehearsal of {device.name}",
                 variant=_variant(device, None, {}),
@@ -54,8 +60,10 @@ def resolve(options: Options) -> Runner:
                 device=device,
                 approximate=APPROXIMATION,
                 noisy=True,
+                pauli_noise=True,
                 session=options.mode == "session",
-            )
+            ),
+            device,
         )
     if isinstance(given, BackendV2):
         return _of_device(given, options.mode, options)
@@ -77,9 +85,9 @@ def at_address(address: dict[str, Any]) -> Any:
 def rehearsal(device: Any) -> Rehearsal:
     """Return a backend that approximates a device far faster than simulating its noise.
 
-    Circuits are compiled for the device, but the shots come from the exact engine. Each is
-    replaced by random bits with probability one minus the circuit's estimated gate fidelity,
-    and then misread as its qubits would misread it. Results are marked as approximate.
+    Circuits are compiled for the device, but the shots come from the exact engine. The errors that
+    the calibration reports then flip the bits near them, and the bits are misread as their qubits
+    would misread them. Results are marked as approximate.
 
     Args:
         device: A device's name, or any `BackendV2` with error rates. No job is sent to it.
@@ -131,7 +139,7 @@ def _of_device(
     common: dict[str, Any] = {"options": runtime_options(options, chosen), "session": session}
     backend = replace(_described(device), **common)
     if _is_fake(device):
-        return FakeRunner(backend, device)
+        return FakeRunner(replace(backend, pauli_noise=True), device)
     if is_aer(device):
         from qgraph_qiskit.execution.backends.aer import AerRunner
 

@@ -10,9 +10,11 @@ from qgraph_qiskit._util.jit import njit
 from qgraph_qiskit.hardware.noise.steps import CZ, ERROR, ROTATE, SX, TURN, Steps
 
 
-def draw_faults(steps: Steps, shots: int, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
+def draw_faults(
+    steps: Steps, shots: int, rng: np.random.Generator, scale: float = 1.0
+) -> tuple[np.ndarray, ...]:
     """Return each shot's changed signs, of shape (shots, rotations), and its flipped bits."""
-    signs, flips = _run(steps, shots, rng, 1.0, spreading=False)
+    signs, flips = _run(steps, shots, rng, scale, spreading=False)
     return _unpacked(signs, shots), _unpacked(flips, shots)
 
 

@@ -129,3 +129,32 @@ def _reduced(stabilisers: list[Pauli]) -> tuple[list[Pauli], int]:
 def _within(pauli: Pauli, wires: list[int], constant: int) -> Pauli:
     x, z = (sum((mask >> wire & 1) << k for k, wire in enumerate(wires)) for mask in pauli[:2])
     return x, z, (pauli[2] + 2 * (pauli[1] & constant).bit_count()) % 4
+
+
+def twirl_flips(first: Steps, other: Steps) -> np.ndarray | None:
+    """Return the bits to flip in shots of `first`, if `other` is that circuit and then a Pauli."""
+    if first.num_wires != other.num_wires or len(first.angles) != len(other.angles):
+        return None
+    paulis, theirs = ([*a, *b] for a, b in (at_end(first), at_end(other)))
+    if (
+        [pauli[:2] for pauli in paulis] != [pauli[:2] for pauli in theirs]
+        or not np.allclose(abs(first.angles), abs(other.angles), rtol=0, atol=1e-6)
+        or not np.array_equal(first.read, other.read)
+    ):
+        return None
+    # The Pauli anticommutes with just those whose sign differs: an equation for its x and z bits.
+    n = first.num_wires
+    opposite = [False] * n + (first.angles * other.angles < 0).tolist()
+    equations: dict[int, int] = {}
+    for (x, z, k), (_, _, own), turned in zip(paulis, theirs, opposite, strict=True):
+        equation = (x << n | z) << 1 | (k != own) ^ turned
+        while equation.bit_length() in equations:
+            equation ^= equations[equation.bit_length()]
+        if equation == 1:
+            return None
+        if equation:
+            equations[equation.bit_length()] = equation
+    solution = 1
+    for top, equation in sorted(equations.items()):
+        solution |= (equation & solution).bit_count() % 2 << top - 1
+    return np.array([solution >> wire + 1 & 1 for wire in first.read.tolist()], bool)

@@ -54,17 +54,25 @@ def signal_kept(steps: Steps, edges: np.ndarray) -> float:
 
 
 def spoiled(
-    steps: Steps, bits: np.ndarray, edges: np.ndarray, rng: np.random.Generator, factor: float = 1.0
+    steps: Steps,
+    bits: np.ndarray,
+    edges: np.ndarray | None,
+    rng: np.random.Generator,
+    factor: float = 1.0,
 ) -> np.ndarray:
     """Return noiseless shots with local flips, at the rate that keeps the true share of signal.
 
     Args:
         steps: The noisy circuit.
         bits: Its noiseless shots, as (shots, bits) booleans.
-        edges: The pairs of bits that carry the signal.
+        edges: The pairs of bits that carry the signal; by default the most correlated.
         rng: The randomness.
         factor: Multiplies the noise.
     """
+    if edges is None:
+        spins = 1 - 2.0 * bits[:_SHOTS]
+        pairs = np.column_stack(np.triu_indices(bits.shape[1], 1))
+        edges = pairs[np.argsort(-abs(spins.T @ spins)[*pairs.T])[: 2 * bits.shape[1]]]
     strings, scale = _local_strings(steps, edges), FLIP_SCALE
     if found := _by_paths(steps, strings):
         signal, weights = found

@@ -182,7 +182,8 @@ def _defined(definition: QuantumCircuit, wires: list[int]) -> Iterator[Step]:
 
 
 def _rz(wire: int, angle: float) -> list[Step]:
-    turns = round(angle / _QUARTER)
+    # A tie goes to the even number, so that twirling an angle leaves the size of its rest alone.
+    turns = round(round(angle / _QUARTER, 6))
     rest = angle - turns * _QUARTER
     steps: list[Step] = [(TURN, wire, turns % 4, 0.0, 0.0)] if turns % 4 else []
     return [*steps, (ROTATE, wire, 0, rest, 0.0)] if abs(rest) > _ROUNDING else steps

@@ -82,18 +82,13 @@ class Trajectories:
                 f"is too slow: about {seconds / 60:,.0f} minutes."
             )
 
-    def bits(self, shots: int, rng: np.random.Generator) -> np.ndarray:
-        """Return noisy shots, as (shots, classical bits) booleans."""
+    def bits(self, shots: int, rng: np.random.Generator, scale: float = 1.0) -> np.ndarray:
+        """Return shots as (shots, classical bits) booleans, with all rates times `scale`."""
         chunks = []
         for count in self._chunks(shots):
-            signs, flips = draw_faults(self.steps, count, rng)
+            signs, flips = draw_faults(self.steps, count, rng, scale)
             chunks.append(self._draw(signs, rng) ^ flips)
         return np.concatenate(chunks)
-
-    def ideal_bits(self, shots: int, rng: np.random.Generator) -> np.ndarray:
-        """Return shots without noise."""
-        none = np.broadcast_to(False, (shots, len(self.steps.angles)))
-        return np.concatenate([self._draw(none[:count], rng) for count in self._chunks(shots)])
 
     def distributions(self, count: int, groups: int, rng: np.random.Generator) -> np.ndarray:
         """Return the ideal distribution of the classical bits, then estimates of the noisy one.

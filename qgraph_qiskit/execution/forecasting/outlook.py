@@ -1,0 +1,251 @@
+"""The expected values of a noisy circuit, by the most exact method that its size allows.
+
+A narrow circuit has its whole distribution averaged over trajectories. A shallow one has each
+string's Pauli paths summed. For any other, an engine's noiseless values are damped roughly.
+"""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from qgraph_qiskit.encoding import Program, Rotation
+from qgraph_qiskit.hardware.blocks import interactions
+from qgraph_qiskit.hardware.noise.paths import Paths, PathSums
+from qgraph_qiskit.hardware.noise.signal import FLIP_SCALE, flip_shares, signal_kept
+from qgraph_qiskit.hardware.noise.steps import Steps
+from qgraph_qiskit.hardware.noise.trajectories import Trajectories
+from qgraph_qiskit.measurement.moments import edge_list
+from qgraph_qiskit.simulation import Choice
+from qgraph_qiskit.simulation.job import Job
+from qgraph_qiskit.symmetry import Orbit, Strings
+from qgraph_qiskit.symmetry.orbit import check_inputs
+
+# Each is of the orbit's shape: a value and its error.
+Result = tuple[np.ndarray, np.ndarray]
+
+_NARROW, _TRAJECTORIES, _GROUPS, _NARROW_SECONDS = 16, 8192, 16, 2.0
+# The effort for each node and edge, for each other string, and in all.
+_LOCAL_EFFORT, _EFFORT, _MOST_EFFORT = 50_000, 1_500, 10_000_000
+_MOST_STRINGS = 200_000
+# Where paths were sampled, an engine's noiseless values correct them. It gets a moment if their
+# error is above the first of these, and far longer if it is above the second.
+_NEGLIGIBLE, _TOLERANCE = 1e-4, 2e-3
+_MOMENT, _ENGINE_SECONDS = 0.2, 120.0
+
+
+class Outlook:
+    """Gives the normalised value of any Z orbit after readout correction, and its own error."""
+
+    def __init__(self, program: Program, params: np.ndarray, steps: Steps) -> None:
+        self._program, self._params, self._steps = program, params, steps
+        self._graph, self._edges = program.graph, edge_list(program.graph)
+        self._known: dict[Orbit, Result] = {}
+        self.is_rough = False
+
+    @cached_property
+    def signal(self) -> float:
+        """The slope of noisy against noiseless values, over nodes' Z and edges' ZZ."""
+        if self._spectra is None:
+            return signal_kept(self._steps, self._edges)
+        masks = np.append(1 << np.arange(self._graph.num_nodes), (1 << self._edges).sum(axis=1))
+        ideal, noisy = self._spectra[0, masks], self._spectra[1:, masks].mean(axis=0)
+        # The trajectories have single precision.
+        if ideal @ ideal < 1e-9:
+            return signal_kept(self._steps, self._edges)
+        return float(ideal @ noisy / (ideal @ ideal))
+
+    def evaluate(self, orbits: Sequence[Orbit]) -> list[Result]:
+        """Return each orbit's value and error."""
+        check_inputs(orbits, [self._graph])
+        missing = [orbit for orbit in dict.fromkeys(orbits) if orbit not in self._known]
+        if self._spectra is not None:
+            self._known |= {orbit: self._from_spectra(orbit, self._spectra) for orbit in missing}
+        else:
+            self._known |= self._from_paths(missing)
+        return [self._known[orbit] for orbit in orbits]
+
+    def bits(self, shots: int, rng: np.random.Generator) -> np.ndarray:
+        """Return shots that scatter like the device's, before readout.
+
+        On a wide circuit they are signs of Gaussians with about the right means and correlations.
+        """
+        from scipy.special import ndtri
+
+        n = self._graph.num_nodes
+        if self._spectra is not None:
+            chances = np.maximum(_walsh(self._spectra[1:].mean(axis=0, keepdims=True))[0], 0)
+            return (
+                rng.choice(2**n, shots, p=chances / chances.sum())[:, None] >> np.arange(n) & 1 > 0
+            )
+        means, products = np.zeros(n), np.eye(n)
+        if self._pairs is not None:
+            means, products = self._pairs[1, :n, n], self._pairs[1, :n, :n] + products
+        spread = np.sqrt(np.maximum(1 - means**2, 1e-9))
+        related = np.clip((products - np.outer(means, means)) / np.outer(spread, spread), -1, 1)
+        np.fill_diagonal(related, 1)
+        sizes, axes = np.linalg.eigh(np.sin(np.pi / 2 * related))
+        mixing = axes * np.sqrt(np.maximum(sizes, 0))
+        normal = rng.standard_normal((shots, n)) @ mixing.T / np.linalg.norm(mixing, axis=1)
+        return normal > ndtri(np.clip((1 + means) / 2, 0, 1))
+
+    @cached_property
+    def _spectra(self) -> np.ndarray | None:
+        """For a narrow circuit, every Z string's value: without noise, then in several samples."""
+        if self._graph.num_nodes > _NARROW:
+            return None
+        trajectories = Trajectories(self._steps)
+        each = trajectories.seconds_each
+        count = min(_TRAJECTORIES, _NARROW_SECONDS / each if each else np.inf)
+        if count < _TRAJECTORIES / 64:
+            return None
+        return _walsh(trajectories.distributions(int(count), _GROUPS, np.random.default_rng(0)))
+
+    def _from_spectra(self, orbit: Orbit, spectra: np.ndarray) -> Result:
+        strings = orbit.strings(self._graph)
+        samples = self._sums(orbit, strings) @ spectra[1:, (1 << strings.qubits).sum(axis=1)].T
+        error = samples.std(axis=1, ddof=1) / np.sqrt(_GROUPS)
+        return self._shaped(orbit, samples.mean(axis=1), error)
+
+    @cached_property
+    def _paths(self) -> Paths:
+        return Paths(self._steps)
+
+    @cached_property
+    def _pairs(self) -> np.ndarray | None:
+        """`_table` of each pair of nodes, of shape (5, n + 1, n + 1). Node n stands for none."""
+        n = self._graph.num_nodes
+        nodes = np.column_stack([np.arange(n), np.full(n, -1)])
+        local = np.vstack([nodes, self._edges])
+        if (sums := self._sampled(local, _LOCAL_EFFORT)) is None:
+            return None
+        table = np.zeros((5, n + 1, n + 1))
+        table[:, local[:, 0], local[:, 1]] = known = _table(sums)
+        near = _within_reach(self._program)
+        first, second = np.nonzero(np.triu(~near, 1))
+        table[:2, first, second] = known[:2, first] * known[:2, second]
+        table[2, first, second] = sums.kept**2
+        table[3, first, second] = np.hypot(known[3, first], known[3, second])
+        near[*self._edges.T] = False
+        if len(others := np.argwhere(np.triu(near, 1))):
+            if (sums := self._sampled(others, _EFFORT)) is None:
+                return None
+            table[:, others[:, 0], others[:, 1]] = _table(sums)
+        return table + table.transpose(0, 2, 1)
+
+    def _sampled(self, strings: np.ndarray, effort: float) -> PathSums | None:
+        return self._paths.sums(strings, min(effort * max(len(strings), 100), _MOST_EFFORT))
+
+    def _from_paths(self, orbits: Sequence[Orbit]) -> dict[Orbit, Result]:
+        summed = {orbit: self._summed(orbit) for orbit in orbits}
+        found = {o: self._shaped(o, s[1], s[3]) for o, s in summed.items() if s is not None}
+        errors = {o: found[o][1].max(initial=0) if o in found else np.inf for o in orbits}
+        if not (unsure := [orbit for orbit in orbits if errors[orbit] > _NEGLIGIBLE]):
+            return found
+        choice = Choice(max_seconds=_MOMENT)
+        if max(errors.values()) > _TOLERANCE:
+            choice = Choice(tolerance=_TOLERANCE, max_seconds=_ENGINE_SECONDS)
+        try:
+            values, _, doubts = Job(self._program, tuple(unsure), choice).evaluate(
+                self._params, True
+            )
+        except (MemoryError, ValueError) as error:
+            if len(found) == len(orbits):
+                return found
+            raise MemoryError(
+                f"The circuit of {self._graph.title} is too deep, or these orbits too heavy, to "
+                "forecast without their noiseless values, and no engine gives those in "
+                f"{_ENGINE_SECONDS:.0f} s. plan() still shows the signal kept."
+            ) from error
+        for orbit, value, doubt in zip(unsure, values, doubts or [0] * len(unsure), strict=True):
+            true, doubt = np.ravel(value), np.ravel(doubt)
+            if (table := summed[orbit]) is None:
+                self.is_rough = True
+                found[orbit] = self._damped(orbit, true, doubt)
+            else:
+                ideal, noisy, kept, _, own = table
+                corrected = noisy + kept * (true - ideal)
+                found[orbit] = self._shaped(orbit, corrected, np.hypot(own, doubt))
+        return found
+
+    def _summed(self, orbit: Orbit) -> np.ndarray | None:
+        """Return `_table` of an orbit's entries, or None if its paths are too many."""
+        n = self._graph.num_nodes
+        if orbit.weight > 2 and orbit.placements(n) * len(orbit.assignments(self._graph)[1]) > (
+            _MOST_STRINGS
+        ):
+            return None
+        strings = orbit.strings(self._graph)
+        if not orbit.weight or not len(strings):
+            table = np.outer([1, 1, 1, 0, 0], np.ones(len(strings)))
+        elif self._pairs is None:
+            return None
+        elif orbit.weight <= 2:
+            table = self._pairs[
+                :, strings.qubits[:, 0], strings.qubits[:, 1] if orbit.weight == 2 else n
+            ]
+        elif (sums := self._sampled(strings.qubits, _EFFORT)) is None:
+            return None
+        else:
+            table = _table(sums)
+        sums = self._sums(orbit, strings)
+        kept = np.full(sums.shape[0], table[2].mean() if len(strings) else 1.0)
+        errors = np.sqrt(sums.power(2) @ table[3:].T ** 2).T
+        return np.vstack([(sums @ table[:2].T).T, kept, errors])
+
+    def _damped(self, orbit: Orbit, true: np.ndarray, doubt: np.ndarray) -> Result:
+        """Damp noiseless values as flips would. Two errors reach from far less to far more loss."""
+        n, rng = self._graph.num_nodes, np.random.default_rng(0)
+        if orbit.placements(n) == 1:
+            strings = orbit.strings(self._graph)
+            qubits, mean = strings.qubits, abs(self._sums(orbit, strings))
+        else:
+            qubits = rng.permuted(np.tile(np.arange(n), (200, 1)), axis=1)[:, : orbit.weight]
+            mean = np.full((1, 200), 1 / 200)
+        kept, most = (
+            mean @ flip_shares(self._steps, qubits, scale) for scale in (FLIP_SCALE, FLIP_SCALE / 2)
+        )
+        size = np.maximum(abs(true), np.sqrt(np.mean(true**2)))
+        return self._shaped(orbit, kept * true, np.hypot((most - kept) / 2 * size, doubt))
+
+    def _sums(self, orbit: Orbit, strings: Strings) -> sparse.csr_array:
+        """Return the matrix from strings' values to an orbit's normalised entries."""
+        norm = np.ravel(orbit.norm(self._graph))
+        cells = strings.entries, np.arange(len(strings))
+        shares = strings.coefficients / norm[strings.entries]
+        return sparse.csr_array((shares, cells), shape=(len(norm), len(strings)))
+
+    def _shaped(self, orbit: Orbit, value: np.ndarray, error: np.ndarray) -> Result:
+        shape = (self._graph.num_nodes,) * orbit.order
+        return value.reshape(shape), error.reshape(shape)
+
+
+def _table(sums: PathSums) -> np.ndarray:
+    """Return the fields of `sums` as rows."""
+    return np.array(np.broadcast_arrays(*sums))
+
+
+def _within_reach(program: Program) -> np.ndarray:
+    """Return which pairs of nodes have light cones that meet. Others are independent."""
+    n, pairs = program.num_qubits, interactions(program)
+    layers = [item for item in program.operations if isinstance(item, Rotation)]
+    if (
+        pairs is None
+        or len(layers) < len(program.operations)
+        or program.initial_state.name not in "0+"
+    ):
+        return np.ones((n, n), bool)
+    depth = sum(any(len(strings.letters) == 2 for strings in layer.terms) for layer in layers)
+    ends = np.array(pairs, int).reshape(-1, 2)
+    links = sparse.csr_array((np.ones(len(ends)), tuple(ends.T)), shape=(n, n))
+    return sparse.csgraph.shortest_path(links, directed=False, unweighted=True) <= 2 * depth
+
+
+def _walsh(rows: np.ndarray) -> np.ndarray:
+    """Return each row's sums with the sign of every Z string."""
+    size = rows.shape[1]
+    for _ in range(size.bit_length() - 1):
+        even, odd = rows[:, 0::2], rows[:, 1::2]
+        rows = np.hstack([even + odd, even - odd])
+    return rows
