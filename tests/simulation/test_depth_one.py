@@ -8,12 +8,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 import qgraph_qiskit as qg
-from qgraph_qiskit._util.cache import clear_caches
 from qgraph_qiskit.encoding import ISING, graph_state, skolik
 from qgraph_qiskit.simulation.depth_one import engine as depth_one
-from qgraph_qiskit.simulation.depth_one import enumeration, ordering
-from qgraph_qiskit.simulation.depth_one import parity as network
-from qgraph_qiskit.simulation.depth_one.circuit import circuit_of
+from qgraph_qiskit.simulation.depth_one import enumeration
 from qgraph_qiskit.simulation.engine import Task
 
 MATRICES = ["Z[i] Z[j] -> i,j", "Z[i] Z^2 -> i,j", "Z[i] -> i,i", "x[i,j] Z[j] Z -> i"]
@@ -201,18 +198,13 @@ def test_cost_grows_with_weight_and_size():
     assert seconds(50, 2) < seconds(50, 4) < seconds(100, 4) < seconds(100, 6)
 
 
-@pytest.mark.parametrize(("name", "density"), [("qaoa", 0.12), ("extended", 0.04), ("skolik", 0.1)])
-@pytest.mark.parametrize("sliced", [False, True])
-def test_parity_beyond_the_largest_walked_weight(name, density, sliced, monkeypatch):
+@pytest.mark.parametrize(
+    ("name", "density"), [("qaoa", 0.12), ("extended", 0.04), ("skolik", 0.1), ("qaoa", 0.3)]
+)
+def test_parity_beyond_the_largest_walked_weight(name, density):
     enc, graph = ENCODINGS[name], oracles.random_graph(16, 2, density=density)
     ring = np.roll(np.eye(16), 1, axis=1) * (name != "extended")
     graph = qg.Graph(graph.adjacency + ring, features=dict(graph.features))
-    clear_caches()
-    if sliced:
-        whole = network.order_of(circuit_of(enc.program(graph)))
-        monkeypatch.setattr(ordering, "_SLICE_BYTES", whole.size * (0.2 if name == "qaoa" else 0.9))
-        clear_caches()
-        assert network.order_of(circuit_of(enc.program(graph))).sliced
     params = np.array([0.5, 0.2, 0.4, 0.9])[: enc.num_params]
     texts = ["Z^16", "Z^2", "x[i,j] Z[i] Z[j] Z^14", "Z^17"]
     state = np.abs(oracles.state(enc, graph, params)) ** 2

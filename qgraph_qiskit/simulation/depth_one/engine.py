@@ -6,10 +6,11 @@ import numpy as np
 
 from qgraph_qiskit.encoding import Program
 from qgraph_qiskit.simulation.counting import count_assignments
-from qgraph_qiskit.simulation.depth_one import enumeration, parity
+from qgraph_qiskit.simulation.depth_one import enumeration
 from qgraph_qiskit.simulation.depth_one.arrays import MAX_WEIGHT
 from qgraph_qiskit.simulation.depth_one.axes import measured_axes, turn_gradients
 from qgraph_qiskit.simulation.depth_one.circuit import Shape, circuit_of, most_near, recognise
+from qgraph_qiskit.simulation.depth_one.parity import parity_gradient, parity_of, parity_value
 from qgraph_qiskit.simulation.depth_one.readout import Request, readout_of, request
 from qgraph_qiskit.simulation.engine import Cost, Direct, Task
 from qgraph_qiskit.symmetry import Orbit
@@ -34,9 +35,9 @@ def cost(task: Task, rival: float) -> Cost | None:
     seconds, size = _walk_cost(program, shape, wanted)
     if wanted.weights == wanted.walked:
         return Cost(seconds, size)
-    if (order := parity.order_of(circuit := circuit_of(program))) is None:
+    if (parity := parity_of(program, task.need == "gradients")) is None:
         return None
-    return Cost(seconds + parity.seconds(circuit, order), size + order.size)
+    return Cost(seconds + parity.seconds, size + parity.size)
 
 
 def _walk_cost(program: Program, shape: Shape, wanted: Request) -> tuple[float, int]:
@@ -75,7 +76,7 @@ def values(program: Program, params: np.ndarray, orbits: Sequence[Orbit]) -> lis
     table[0, 1] = 1.0
     marginals = [table[weight] for weight in wanted.walked]
     if wanted.weights != wanted.walked:
-        marginals.append(np.full(readout.num_slots, parity.value(circuit, couplings, axes)))
+        marginals.append(np.full(readout.num_slots, parity_value(program, params)))
     return readout.values(marginals)
 
 
@@ -93,8 +94,7 @@ def vjp(
     job = enumeration.problem(circuit, readout, couplings, axes[0])
     d_couplings, d_sites = enumeration.run(job, circuit, readout, table)
     d_axes = d_sites * (0.5, 0.5, 1.0)
+    gradient = circuit.pull(params, d_couplings, turn_gradients(turns, axes, d_axes))
     if wanted.weights != wanted.walked:
-        slopes = parity.gradient(circuit, couplings, axes[0])
-        for total, slope in zip((d_couplings, d_axes), slopes, strict=True):
-            total += pulls[-1].sum() * slope
-    return circuit.pull(params, d_couplings, turn_gradients(turns, axes, d_axes))
+        gradient += pulls[-1].sum() * parity_gradient(program, params)
+    return gradient

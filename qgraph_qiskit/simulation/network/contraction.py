@@ -183,18 +183,17 @@ def best_plan(
 
     The search also ends after about `patience` seconds.
     """
-    each, best, least = _REPLANNING * len(network.leaves), 0, np.inf
-    tape, widths, slices = plan(network, np.intp(0), slicing)
-    if slices:
-        least = slices * schedule(tape).seconds
-    for attempt in range(1, _MOST_ATTEMPTS):
-        if attempt * each > min(runs * least / 6, patience) or (attempt > 3 and least > 1e9):
-            break
+    each, best, least, whole = _REPLANNING * len(network.leaves), 0, np.inf, np.inf
+    for attempt in range(_MOST_ATTEMPTS):
         other, fewer, count = plan(network, attempt, np.bool_(False))
         seconds = schedule(other).seconds if count else np.inf
-        if slicing and seconds < 1.5 * least:
+        # Slicing is slow to plan, and is tried only on an order that is nearly the best without.
+        promising, whole = seconds < 1.2 * whole, min(whole, seconds)
+        if promising and slicing and _largest(other) > _LARGE:
             other, fewer, count = plan(network, attempt, slicing)
             seconds = count * schedule(other).seconds
-        if seconds < least:
+        if not attempt or (promising and seconds < least):
             tape, widths, slices, best, least = other, fewer, count, attempt, seconds
+        if (attempt + 1) * each > min(runs * least / 6, patience) or (attempt > 3 and least > 1e6):
+            break
     return tape, widths, slices, best

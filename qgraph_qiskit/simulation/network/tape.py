@@ -15,7 +15,7 @@ from qgraph_qiskit.simulation.statevector.simd import LANES, advance, helper, po
 
 # Rough seconds: for one operation, for one product in it, and for one number that it touches
 # within the cache and beyond it.
-_OPERATION, _PRODUCT, _NEAR, _FAR = 6e-8, 1.2e-10, 1.5e-10, 6e-10
+_OPERATION, _PRODUCT, _NEAR, _FAR = 6e-8, 1.8e-10, 2.2e-10, 8e-10
 _CACHE_BITS = 18
 
 
