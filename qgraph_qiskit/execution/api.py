@@ -86,11 +86,13 @@ def plan(
     mitigate_readout: bool | None = None,
     *,
     orbits: Orbits | None = None,
+    dry_run: bool = False,
     **options: Any,
 ) -> Plan:
     """Return what `sample` would send and cost with the same arguments. Nothing is sent.
 
-    Given `orbits`, it previews `estimate_orbits` instead.
+    Given `orbits`, it previews `estimate_orbits` instead. With `dry_run`, IBM's service is asked to
+    validate and price the jobs on its mock device, which is free and takes no shots.
 
     Example:
         >>> import networkx as nx, qgraph_qiskit as qg
@@ -101,7 +103,7 @@ def plan(
     options.update(executions_per_job=executions_per_job, mitigate_readout=mitigate_readout)
     chosen = Options.of(shots=shots, backend=backend, seed=seed, store=store, **options)
     tasks = graph_tasks(encoding, graphs, params)
-    return preview(make_run(tasks, chosen, orbits=orbits, record=False))
+    return preview(make_run(tasks, chosen, orbits=orbits, record=False), dry_run=dry_run)
 
 
 def submit(

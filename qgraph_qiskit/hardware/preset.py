@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from qiskit import QuantumCircuit
-from qiskit.transpiler import CouplingMap, Target, generate_preset_pass_manager
+from qiskit.transpiler import CouplingMap, Target, TranspilerError, generate_preset_pass_manager
 
 from qgraph_qiskit.encoding import Program, program_circuit
 from qgraph_qiskit.hardware.cost import circuit_cost, located, measured_qubits
-from qgraph_qiskit.hardware.device import Device
+from qgraph_qiskit.hardware.device import Device, as_device
 from qgraph_qiskit.hardware.embedding import best_sites
 from qgraph_qiskit.hardware.isa import blank_circuit, in_range, to_native, with_layout
 
@@ -67,7 +68,20 @@ def run_preset(
         # Qiskit would exponentiate so small a gate as a sparse matrix, with a warning each time.
         logical = logical.decompose("PauliEvolution")
     logical.measure(range(n), range(n))
-    return generate_preset_pass_manager(3, target=target, seed_transpiler=seed).run(logical)
+    return transpiled(logical, target, seed)
+
+
+def transpiled(circuit: QuantumCircuit, target: Target, seed: int) -> QuantumCircuit:
+    """Run the level-3 preset, also on a device that has qubits out of service."""
+    preset = partial(generate_preset_pass_manager, 3, target=target, seed_transpiler=seed)
+    try:
+        return preset().run(circuit)
+    except TranspilerError:
+        # It puts a qubit that interacts with no other on such a one, and then cannot measure it.
+        working = as_device(target).qubits[: circuit.num_qubits].tolist()
+        if len(working) < circuit.num_qubits:
+            raise
+    return preset(initial_layout=working).run(circuit)
 
 
 def symmetric_preparation(

@@ -85,6 +85,12 @@ def needed_seconds(jobs: Sequence[Job], *, session: bool) -> float:
     return sum(needs) + sum(max(0, RATE_SECONDS - seconds) for seconds in early)
 
 
+def resource_units(jobs: Sequence[Job]) -> float | None:
+    """Return what the jobs that have ended cost in IBM's unit; None unless it is known for all."""
+    units = [job.resource_units for job in jobs if not job.in_flight and job.seconds != 0]
+    return None if not units or None in units else sum(filter(None, units))
+
+
 def allot(jobs: Sequence[Job], spare: float, mode: str) -> list[Job]:
     """Cap each job's QPU time, sharing the `spare` seconds that the budget has beyond their need.
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from qgraph_qiskit.execution.runs.budget import needed_seconds
+from qgraph_qiskit.execution.runs.budget import needed_seconds, resource_units
 from qgraph_qiskit.execution.runs.run import Run
 
 
@@ -30,6 +30,9 @@ class Plan:
         billed_seconds: The least budget that would admit them: whole seconds for each job and,
             in a Runtime session, the time to prepare and upload it.
         spent_seconds: What the run's earlier jobs have used or reserved.
+        spent_resource_units: What those that have ended were billed, if IBM has told it for all.
+        dry_run_seconds: With `dry_run`, the QPU time of the jobs by IBM, if it tells that.
+        dry_run_resource_units: Likewise, their price.
         graphs: One row for each graph, and for each basis that it is measured in.
     """
 
@@ -43,6 +46,9 @@ class Plan:
     spent_seconds: float
     budget: float | None
     graphs: tuple[GraphPlan, ...]
+    spent_resource_units: float | None = None
+    dry_run_seconds: float | None = None
+    dry_run_resource_units: float | None = None
 
     @property
     def within_budget(self) -> bool:
@@ -76,6 +82,13 @@ class Plan:
                 f"About {self.qpu_seconds:.1f} s of QPU time; "
                 f"needs a budget of {self.billed_seconds + self.spent_seconds:.1f} s"
             )
+        if self.spent_resource_units is not None:
+            lines.append(f"{self.spent_resource_units:.3g} resource units are spent")
+        told = {"s": self.dry_run_seconds, "resource units": self.dry_run_resource_units}
+        if figures := [f"{value:.3g} {unit}" for unit, value in told.items() if value is not None]:
+            low = (self.dry_run_seconds or 0.0) > self.billed_seconds
+            advice = ": MORE than estimated, so budget for that" * low
+            lines.append(f"IBM's dry run gives {', '.join(figures)}{advice}")
         if self.budget is not None:
             lines.append(
                 f"{'Within' if self.within_budget else 'OVER'} the budget of {self.budget:g} s"
@@ -83,9 +96,11 @@ class Plan:
         return "\n".join(lines)
 
 
-def preview(run: Run) -> Plan:
+def preview(run: Run, *, dry_run: bool = False) -> Plan:
     """Compile a run and total its jobs, without writing to its store."""
     backend = run.runner.backend
+    if dry_run and not backend.remote:
+        raise ValueError(f"dry_run asks IBM's service, and needs its device, got {backend.name}.")
     circuits = run.circuits([t for t in run.tasks if t.ranges and (t.program or t.circuit)])
     # A fake device is also a stand-in for previewing sizes that it could never simulate.
     jobs = run.missing_jobs(check=backend.remote or backend.device is None)
@@ -101,6 +116,7 @@ def preview(run: Run) -> Plan:
             )
         )
     shots = sum(stop - start for job in jobs for _, start, stop in job.spans())
+    told = run.runner.dry_run(jobs) if dry_run and jobs else None  # type: ignore[attr-defined]
     return Plan(
         backend=backend.name,
         num_jobs=len(jobs),
@@ -112,4 +128,7 @@ def preview(run: Run) -> Plan:
         spent_seconds=run.runner.spent(run.ledger.jobs),
         budget=run.options.budget,
         graphs=tuple(rows),
+        spent_resource_units=resource_units(run.ledger.jobs),
+        dry_run_seconds=told and told.seconds,
+        dry_run_resource_units=told and told.resource_units,
     )

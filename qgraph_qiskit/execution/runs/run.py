@@ -17,7 +17,7 @@ from qgraph_qiskit.execution.backends.base import Circuit
 from qgraph_qiskit.execution.backends.runner import LocalRunner, Runner, is_awaited
 from qgraph_qiskit.execution.circuits import compile_tasks, outline
 from qgraph_qiskit.execution.options import Options
-from qgraph_qiskit.execution.runs.budget import allot, needed_seconds
+from qgraph_qiskit.execution.runs.budget import allot, needed_seconds, resource_units
 from qgraph_qiskit.execution.runs.jobs import Job
 from qgraph_qiskit.execution.runs.ledger import Ledger
 from qgraph_qiskit.execution.runs.packing import Packer
@@ -35,16 +35,20 @@ class Status:
         state: "done", "running", "cancelled", or "incomplete" if nothing is on its way.
         shots: How many of the `total_shots` asked for are in.
         jobs: By the service's job id, or by tag: "done", "in flight", "failed" or "stopped".
+        resource_units: What the jobs that have ended were billed, if IBM has told it for all.
     """
 
     state: str
     shots: int
     total_shots: int
     jobs: dict[str, str]
+    resource_units: float | None = None
 
     def __repr__(self) -> str:
         jobs = ", ".join(f"{n} {state}" for state, n in Counter(self.jobs.values()).items())
-        return f"{self.state}: {self.shots:,} of {self.total_shots:,} shots; jobs: {jobs or 'none'}"
+        text = f"{self.state}: {self.shots:,} of {self.total_shots:,} shots; jobs: {jobs or 'none'}"
+        units = self.resource_units
+        return text if units is None else f"{text}; {units:.3g} resource units"
 
 
 class Run:
@@ -102,7 +106,8 @@ class Run:
         }
         state = "running" if "in flight" in jobs.values() or self._working() else "incomplete"
         state = "done" if self.complete() else "cancelled" if self._cancelled() else state
-        return Status(state, self.ledger.finished_shots, self.total_shots, jobs)
+        units = resource_units(self.ledger.jobs)
+        return Status(state, self.ledger.finished_shots, self.total_shots, jobs, units)
 
     def partial(self) -> list[Any]:
         """Return the shots that are in so far, for each graph; None where there are none yet."""

@@ -64,6 +64,12 @@ def properties(name: str, calibration: int | str, faulty: tuple[int, ...]) -> di
             figures.append(
                 {"date": date.isoformat(), "name": "operational", "unit": "", "value": 0}
             )
+    # The client cannot take a faulty qubit's figures for an operation that no map locates.
+    document["gates"] = [
+        gate
+        for gate in document["gates"]
+        if len(gate["qubits"]) > 1 or gate["qubits"][0] not in faulty
+    ]
     return document
 
 
