@@ -13,44 +13,54 @@ from qgraph_qiskit.graphs.features import Feature
 from qgraph_qiskit.measurement import Estimates, Shots, estimate
 from qgraph_qiskit.symmetry import Orbit
 from qgraph_qiskit.symmetry.notation import LETTERS, Pattern
+from qgraph_qiskit.symmetry.orbit import MAX_TERMS
 from qgraph_qiskit.symmetry.strings import place
 
 MAX_BASES = 10_000
+# Reading k placed letters takes 2^k steps, so an orbit on more nodes than this leaves some free.
+_LIGHT, _MOST_PLACED = 6, 10
 _AS_Z = str.maketrans("XY", "ZZ")
 
 
 def choose_bases(graph: Graph, orbits: Sequence[Orbit]) -> list[str]:
     """Return few bases, each a letter for every node, that between them measure all the orbits.
 
-    An orbit of one letter takes that letter on all nodes. For the strings of the others, each
-    node in turn gets the letter that leaves most of them likely to be measured, were the rest
-    drawn at random (Huang, Kueng and Preskill, arXiv:2103.07510).
+    An orbit of one letter takes that letter on all nodes. A heavy one takes a basis for each
+    placement of its rarer letters. For the strings of the others, each node in turn gets the
+    letter that leaves most of them likely to be measured, were the rest drawn at random.
     """
-    n, varying = graph.num_nodes, [orbit for orbit in orbits if _varies(orbit, graph)]
-    bases = sorted({orbit.letters[0] * n for orbit in varying if _is_uniform(orbit)})
-    mixed = [orbit.strings(graph) for orbit in varying if not _is_uniform(orbit)]
-    if not mixed:
+    n, chosen, light = graph.num_nodes, set(), []
+    for orbit in (orbit for orbit in orbits if _varies(orbit, graph)):
+        if _is_uniform(orbit):
+            chosen.add(orbit.letters[0] * n)
+            continue
+        named, _, pins, rest = _assignments(orbit, graph)
+        named, codes = named[:, np.array([*pins]) != "I"], _codes(pins.replace("I", ""))
+        if rest:
+            _check_count(
+                len(named) / math.factorial(orbit.num_indices) / n ** pins.count("I"), graph
+            )
+            rows = np.tile(_codes(rest[0]), (len(named), n))
+            np.put_along_axis(rows, named, codes, axis=1)
+            chosen.update((row + ord("X")).tobytes().decode() for row in rows)
+        else:
+            light.append((named, codes))
+    bases = sorted(chosen)
+    _check_count(len(bases), graph)
+    if not light:
         return bases
     # One entry for each letter of each string, sorted by node.
-    weights = np.concatenate([np.full(len(s), len(s.letters)) for s in mixed])
-    nodes = np.concatenate([s.qubits.ravel() for s in mixed])
-    letters = np.concatenate([np.tile(_codes(s.letters), len(s)) for s in mixed])
-    order = nodes.argsort(kind="stable")
-    nodes, letters, owners = (
-        nodes[order],
-        letters[order],
-        np.repeat(range(len(weights)), weights)[order],
-    )
+    weights = np.concatenate([np.full(len(named), len(codes)) for named, codes in light])
+    nodes = np.concatenate([named.ravel() for named, _ in light])
+    letters = np.concatenate([np.tile(codes, len(named)) for named, codes in light])
+    order, owners = nodes.argsort(kind="stable"), np.arange(len(weights)).repeat(weights)
+    nodes, letters, owners = nodes[order], letters[order], owners[order]
     bounds, alphabet = nodes.searchsorted(np.arange(n + 1)), float(len(set(letters.tolist())))
     missed = np.ones(len(weights), bool)
     for basis in bases:
         missed &= np.bincount(owners, letters != _codes(basis)[nodes], len(weights)) > 0
     while missed.any():
-        if len(bases) == MAX_BASES:
-            raise ValueError(
-                f"These orbits need more than {MAX_BASES:,} measurement bases on {graph.title}. "
-                "Ask for fewer mixed letters."
-            )
+        _check_count(len(bases) + 1, graph)
         chance, basis = missed * alphabet ** -weights.astype(float), ""
         for node in range(n):
             own, wanted = (part[bounds[node] : bounds[node + 1]] for part in (owners, letters))
@@ -154,17 +164,19 @@ class BasisSource:
         self, orbit: Orbit, name: str, features: dict[str, dict[str, Feature]]
     ) -> list[_Share]:
         """Give each assignment of all letters equally to the bases that measure it."""
-        graph, (nodes, values), letters = self._graph, orbit.assignments(self._graph), orbit.pins
-        for letter, count in zip(LETTERS, orbit.counts, strict=True):
-            nodes, letters = place(nodes, count, graph.num_nodes), letters + letter * count
-        values = values.repeat(len(nodes) // len(values))
-        read = [k for k, letter in enumerate(letters) if letter != "I"]
-        wanted = _codes(letters.replace("I", ""))
-        hits = {b: (_codes(b)[nodes[:, read]] == wanted).all(axis=1) for b in self._shots}
-        # An assignment that no basis measures is one that others cancel.
-        counts, norm = np.maximum(sum(hits.values()), 1), orbit.norm(graph)
+        graph = self._graph
+        nodes, values, letters, rest = _assignments(orbit, graph)
+        read, wanted = np.array([*letters]) != "I", _codes(letters.replace("I", ""))
+        hits = {}
+        for basis in self._shots:
+            hits[basis] = (_codes(basis)[nodes[:, read]] == wanted).all(axis=1)
+            if rest:
+                other = _codes(basis) != _codes(rest[0])
+                hits[basis] &= other[nodes].sum(axis=1) == other.sum()
+        counts, norm = sum(hits.values()), orbit.norm(graph)
         indices, pins = tuple(range(len(letters))), letters.translate(_AS_Z)
-        part = Orbit.from_pattern(Pattern(name, indices, orbit.output_indices, pins, (0, 0, 0)))
+        pattern = Pattern(name, indices, orbit.output_indices, pins, (0, 0, len(rest)))
+        part = Orbit.from_pattern(pattern)
         shares = []
         for basis, rows in hits.items():
             if rows.any():
@@ -189,7 +201,7 @@ class BasisSource:
             _Share(basis, Orbit.from_pattern(orbit.pattern._replace(pins=pins, counts=counts)), 1.0)
         ]
 
-    def _total(self, parts: Mapping[str, Any], error_of: Callable[[Estimates, Any], Any]) -> Any:
+    def _total(self, parts: Mapping[str, Any], error_of: Callable[[Any, Any], Any]) -> Any:
         """Add the errors of parts in several bases.
 
         Their shot noise is independent. The rest, which comes from calibrations and extrapolations
@@ -225,6 +237,37 @@ def constant(orbit: Orbit, graph: Graph) -> np.ndarray:
     strings, norm = orbit.strings(graph), orbit.norm(graph)
     sums = np.bincount(strings.entries, strings.coefficients, math.prod(norm.shape))
     return sums.reshape(norm.shape) / np.where(norm, norm, 1)
+
+
+def _assignments(orbit: Orbit, graph: Graph) -> tuple[np.ndarray, np.ndarray, str, str]:
+    """Place an orbit's free letters too, but for the commonest if the orbit is heavy.
+
+    Returns:
+        The nodes and the coefficient of each assignment, the letter on each of its nodes, and
+        the letters that stay free.
+    """
+    n, free = graph.num_nodes, [p * count for p, count in zip(LETTERS, orbit.counts, strict=True)]
+    heavy = orbit.num_indices + sum(orbit.counts) > _LIGHT
+    rest = free.pop(int(np.argmax(orbit.counts))) if heavy else ""
+    (nodes, values), letters = orbit.assignments(graph), orbit.pins + "".join(free)
+    ways = math.perm(n - orbit.num_indices, len(letters) - orbit.num_indices)
+    ways //= math.prod(math.factorial(len(run)) for run in free)
+    if len(values) * ways > MAX_TERMS or len(letters) > _MOST_PLACED:
+        raise ValueError(
+            f"'{orbit}' mixes too many letters to be measured on {graph.title}: at most "
+            f"{_MOST_PLACED} beside its commonest, in at most {MAX_TERMS:,} placements."
+        )
+    for run in free:
+        nodes = place(nodes, len(run), n)
+    return nodes, values.repeat(ways), letters, rest
+
+
+def _check_count(num_bases: float, graph: Graph) -> None:
+    if num_bases > MAX_BASES:
+        raise ValueError(
+            f"These orbits need more than {MAX_BASES:,} measurement bases on {graph.title}. "
+            "Ask for fewer mixed letters."
+        )
 
 
 def _is_uniform(orbit: Orbit) -> bool:

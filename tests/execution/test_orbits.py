@@ -45,6 +45,20 @@ def test_any_orbit_agrees_with_the_state_vector(backend, normalize):
         assert found.gate_noise == "none"
 
 
+def test_heavy_orbits_of_mixed_letters_take_a_basis_for_each_placement():
+    enc, angles = qg.Encoding(["x[i,j] Z[i] Z[j]", "X", "Y"], "0"), [0.1, 0.1, 0.07]
+    graph, orbits = oracles.random_graph(8, seed=3), ["Y Z^6", "x[i,j] X[i] Z^5 -> j", "X Y Z^6"]
+    (found,) = estimate_orbits(enc, graph, angles, orbits, backend="native", seed=1)
+    state = oracles.state(enc, graph, angles)
+    for orbit in orbits:
+        exact = oracles.expectation(orbit, graph, state)
+        assert np.all(abs(found[orbit] - exact) <= 4 * found.stderr[orbit])
+        assert np.max(abs(exact) - 5 * found.stderr[orbit]) > 0
+    assert len(qg.plan(enc, nx.path_graph(20), backend="native", orbits="Y Z^15").graphs) == 20
+    with pytest.raises(ValueError, match="mixes too many letters"):
+        qg.plan(enc, nx.path_graph(24), backend="native", orbits="X^12 Z^12")
+
+
 def test_errors_and_covariances_match_the_scatter_of_repeated_runs():
     orbits = ["X", "X^2", "x[i,j] X[i] Y[j]", "X Z"]
     runs = estimate_orbits(ENC, [GRAPH] * 200, ANGLES, orbits, shots=200, backend="native", seed=1)

@@ -78,7 +78,7 @@ class Ledger:
 
         Given the jobs that are `packed` to be sent, leave out their shots, and those given up.
         """
-        taken = defaultdict(list)
+        taken: dict[str, list[tuple[int, int]]] = defaultdict(list)
         with self._lock:
             for key, spans in self._covered.items():
                 taken[key] += [(start, stop) for (_, start), stop in spans.items()]

@@ -195,7 +195,7 @@ class Packer:
         pieces = [
             Piece(
                 role=circuit.role,
-                key=circuit.task and circuit.task.key,
+                key=circuit.task.key if circuit.task else None,
                 start=circuit.start,
                 shots=circuit.shots,
                 qubits=list(circuit.qubits),
