@@ -7,7 +7,7 @@ from typing import Any
 
 from qgraph_qiskit._util.checks import positive_number
 from qgraph_qiskit._util.memory import available_memory, fits
-from qgraph_qiskit.simulation.engine import ENGINES, STATEVECTOR, Cost, Task, engine_named
+from qgraph_qiskit.simulation.engine import ENGINES, METHODS, STATEVECTOR, Cost, Task, engine_named
 
 _WEEK = 7 * 24 * 3600.0
 # A task this short is done before another engine has estimated its cost.
@@ -33,9 +33,9 @@ class Choice:
     max_memory: float | None = None
 
     def __post_init__(self) -> None:
-        if self.engine is not None and self.engine not in tuple(ENGINES):
+        if self.engine is not None and self.engine not in (names := (*ENGINES, *METHODS)):
             raise ValueError(
-                f"engine must be None or one of {', '.join(ENGINES)}, got {self.engine!r}."
+                f"engine must be None or one of {', '.join(names)}, got {self.engine!r}."
             )
         for name in "tolerance", "max_seconds", "max_memory":
             if (value := getattr(self, name)) is not None:
@@ -107,6 +107,8 @@ def _refusal(task: Task, costs: dict[str, Cost], choice: Choice) -> str:
             "Larger graphs are exact at depth one with a small max_weight, or, if they are sparse, "
             "for few layers and observables such as 'x[i,j] Z[i] Z[j]'. Otherwise use shots."
         )
+        if not task.tolerance:
+            remedy += " qg.approximate, or a Model with a tolerance, reaches further."
     return (
         f"No {'' if task.tolerance else 'exact '}engine can run {task.program.graph.title} with "
         f"{_bytes(free)} of memory available: {'; '.join(reasons)}. {remedy}"

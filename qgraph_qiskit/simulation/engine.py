@@ -21,9 +21,13 @@ STATEVECTOR = "statevector"
 ENGINES = {
     STATEVECTOR: "statevector",
     "depth_one": "depth_one",
+    # With a tolerance, its cost bounds how long the engines below it may plan.
+    "approximate": "approximate",
     "network": "network",
     "light_cone": "light_cone",
 }
+# The methods of "approximate". They can be named as engines, and are not asked otherwise.
+METHODS = ("clusters", "bonds", "paulis")
 # The engines that can take many graphs at once, in the order that they are offered a `Batch`.
 BATCHED = ("network",)
 
@@ -41,6 +45,8 @@ class Task:
         need: Which method of the prepared task will be called; see `Engine.prepare`.
         shots: How many to draw.
         tolerance: The error allowed in a normalised value. None asks for exact ones.
+        engine: The user's choice, if any. It and the two limits after it are those of `Choice`,
+            for an engine whose cost is known only as it runs.
     """
 
     program: Program
@@ -48,6 +54,9 @@ class Task:
     need: Need = "values"
     shots: int = 0
     tolerance: float | None = None
+    engine: str | None = None
+    max_seconds: float | None = None
+    max_memory: float | None = None
 
 
 class Cost(NamedTuple):
@@ -161,5 +170,7 @@ def check_cotangents(
 @functools.cache
 def engine_named(name: str) -> Engine:
     """Return an engine, loading it and its compiler on first use."""
-    module: Any = importlib.import_module(f"{__package__}.{ENGINES[name]}")
+    module: Any = importlib.import_module(
+        f"{__package__}.{ENGINES['approximate' if name in METHODS else name]}"
+    )
     return module

@@ -54,7 +54,7 @@ class Job:
         self.positions, self.live, inputs = _surviving(orbits, symmetries(program))
         for name, order in inputs:
             program.graph.tensor(name, order)
-        self.task = Task(program, self.live, need, tolerance=choice.tolerance)
+        self.task = Task(program, self.live, need, **vars(choice))
         self.cost = choose([self.task], choice)[1] if self.live else Cost(0.0, 0, STATEVECTOR)
         self._prepared: Any = None
 

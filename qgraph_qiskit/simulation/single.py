@@ -223,7 +223,7 @@ def _family_tasks(program: Program, max_weight: int | None, choice: Choice) -> l
     tasks = [Task(program, need="moments", tolerance=choice.tolerance)]
     if min(program.num_qubits, math.inf if max_weight is None else max_weight) <= _HEAVIEST:
         live, _ = _columns(program.num_qubits, max_weight, symmetries(program))
-        tasks.append(Task(program, live, tolerance=choice.tolerance))
+        tasks.append(Task(program, live, **vars(choice)))
     return tasks
 
 

@@ -1,0 +1,327 @@
+"""Messages corrected by clusters, on histories or on compressed bonds, and the error left."""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from qgraph_qiskit.simulation.approximate import loops
+from qgraph_qiskit.simulation.approximate.bonds import Bonds, Compressed, Cut
+from qgraph_qiskit.simulation.approximate.corners import Sites, real_bases
+from qgraph_qiskit.simulation.approximate.corrections import branch_legs, corrections
+from qgraph_qiskit.simulation.approximate.histories import Histories
+from qgraph_qiskit.simulation.approximate.method import Attempt, Method, doubt
+from qgraph_qiskit.simulation.approximate.series import Series, Terms, sources, terms_of
+from qgraph_qiskit.simulation.engine import Cost, Task
+from qgraph_qiskit.simulation.network.circuit import Circuit
+
+_PAULIS = dict(zip("IXYZ", np.array(
+    [[[1, 0], [0, 1]], [[0, 1], [1, 0]], [[0, -1j], [1j, 0]], [[1, 0], [0, -1]]]
+), strict=True))  # fmt: skip
+
+Basis = tuple[int, int]
+
+
+class _Effort(NamedTuple):
+    """A rung: how many clusters of one and of two cycles, and the place in `_BASES` of each."""
+
+    cycles: int
+    doubles: int
+    single: int
+    double: int
+
+
+# An edge's Schmidt vectors, and the `cross` of `real_bases`.
+_BASES = [(2, 2), (3, 4), (4, 8), (6, 12), (8, 20), (12, 30), (16, 64), (24, 128)]
+_EFFORTS = [
+    _Effort(30, 30, 2, 1),
+    _Effort(40, 30, 3, 1),
+    _Effort(120, 120, 4, 2),
+    _Effort(400, 400, 5, 2),
+    _Effort(1000, 1200, 6, 3),
+    _Effort(2000, 3000, 7, 4),
+]
+# With compressed bonds, rung k uses entry k + 1, and compares it with entry k.
+_CUTS = [
+    Cut(1e-4, 3, 2**9),
+    Cut(1e-5, 5, 2**11),
+    Cut(1e-6, 8, 2**13),
+    Cut(1e-7, 12, 2**15),
+    Cut(3e-9, 16, 2**17),
+    Cut(1e-10, 24, 2**19),
+]
+
+# What hints at the error, and by what factor. The factors were chosen on small graphs against the
+# state vector; `python -m benchmarks.coverage` checks them on others.
+_HINTS = {
+    "cycles in a smaller basis": 2.0,
+    "the next cycles": 1.0,
+    "the cycles after those": 1.0,
+    "doubles": 1.0,
+    "doubles in a smaller basis": 0.7,
+    "the next doubles": 0.7,
+    "the doubles after those": 0.7,
+    "smaller bonds": 0.7,
+    "the amplitude cut from bonds": 0.15,
+}
+# The parts of a correction: the cycles, and then one for each of the first seven hints.
+_PARTS = 8
+# What the Schmidt vectors that fade out can change.
+_FADED = 1e-8
+# Deeper circuits go on bonds, unless a node has too many of them.
+_DEEPEST_HISTORY, _HIGHEST_DEGREE = 5, 10
+# Roughly what small matrix products reach on one core.
+_FLOPS = 2e10
+
+
+class Plan:
+    """What does not depend on the parameters: the orbits' terms and the graph's clusters."""
+
+    def __init__(self, task: Task, circuit: Circuit) -> None:
+        links = circuit.links
+        self.circuit, self.depth = circuit, links.depth
+        self.arcs = loops.Arcs(links.num_nodes, links.edges)
+        found = [terms_of(orbit, task.program.graph, links) for orbit in task.orbits]
+        self.terms = {k: terms for k, terms in enumerate(found) if terms is not None}
+        self.pairs = int((self.arcs.degrees * (self.arcs.degrees - 1) // 2).sum())
+        # The first rung is seldom enough, so it only shows what a dense graph can hope for.
+        self.efforts = _EFFORTS[self.pairs < 10 * max(links.num_nodes, 200) :]
+        self._batches: dict[tuple[int, int], dict[Basis, list[loops.Clusters]]] = {}
+
+    def batches(self, rung: int, points: int) -> dict[Basis, list[loops.Clusters]]:
+        """Return a rung's clusters by basis, with a weight for each part."""
+        if (rung, points) not in self._batches:
+            effort, batches = self.efforts[rung], self._batches.setdefault((rung, points), {})
+            for shape, chains, weights in self._clusters(effort, points):
+                # Each column of weights goes to a part, in the best basis or the one before.
+                place, routes = effort.single, [{0: 0}, {1: 0, 2: 1, 3: 2}]
+                if shape != loops.CYCLE:
+                    place = min(effort.double, 2) if shape == loops.EIGHT else effort.double
+                    routes = [{4: 0, 6: 1, 7: 2}, {5: 0}]
+                for step, route in enumerate(routes):
+                    parts = np.zeros((len(chains), _PARTS))
+                    parts[:, list(route)] = weights[:, list(route.values())]
+                    if (used := parts.any(axis=1)).any():
+                        group = loops.Clusters(shape, chains[used], parts[used])
+                        batches.setdefault(self._basis(place - step), []).append(group)
+        return self._batches[rung, points]
+
+    def _basis(self, place: int) -> Basis:
+        bond, cross = _BASES[place]
+        bond = min(bond, 2 ** min(self.depth, 10))
+        return bond, min(cross, bond**2)
+
+    def _clusters(self, effort: _Effort, points: int) -> list[loops.Clusters]:
+        # A longer cycle does not fit in the light cones of the measured nodes.
+        longest = 2 * self.depth * points + 1
+        scale = math.ceil(len(self.arcs) / 400)
+        rings = loops.cycles(self.arcs, longest, effort.cycles * scale)
+        if not rings or self.arcs.num_cycles() < 2:
+            return rings
+        return rings + loops.double_cycles(self.arcs, rings[0], 3 * longest, effort.doubles * scale)
+
+
+class Expansion:
+    """A `Method`: the loop series around the messages between histories."""
+
+    name, gain = "clusters", 4.0
+    # The step of the finite differences, in radians, and whether they are central.
+    _step, _is_central = 1e-5, False
+
+    def __init__(self, plan: Plan, params: np.ndarray) -> None:
+        self._plan, self._params, self.covered = plan, params, set(plan.terms)
+        self._sites: dict[tuple, Sites] = {}
+
+    def cost(self, rung: int, positions: Sequence[int]) -> Cost | None:
+        if rung >= min(len(self._plan.efforts), len(_CUTS) - 1):
+            return None
+        letters, frees, points = _needs([self._plan.terms[k] for k in positions])
+        arcs, count = self._plan.arcs, len(letters) + 1
+        runs = 1 + len(frees) * (points - 1)
+        seconds, size, side = self._state_cost(rung, count, runs)
+        if size > 2**40:
+            return Cost(seconds, size)
+        peak = 0
+        for (bond, cross), groups in self._plan.batches(rung, points).items():
+            rank, corners = real_bases(np.ones((1, bond)), cross).shape[1], {2: self._plan.pairs}
+            flops, held = 0.0, 16 * len(arcs) * rank * bond**2
+            for group in groups:
+                flops += (6 + 6 * count) * rank**3 * float(group.sizes.sum())
+                for legs in branch_legs(group):
+                    k = legs.shape[1]
+                    flops += 20 * count * len(legs) * rank ** min(k + 1, 4)
+                    corners[k] = max(corners.get(k, 0), len(np.unique(np.sort(legs), axis=0)))
+            for k, number in corners.items():
+                each = side**2 * (bond**k + 20) + (side + 2 * rank + 20) * bond ** (2 * k)
+                flops += 16 * count * number * each
+                held += 8 * (count + _PARTS) * number * rank**k
+            seconds += runs * (flops / _FLOPS + 0.003 * len(groups))
+            peak = max(peak, held)
+        return Cost(seconds, size + peak + 2**26)
+
+    def attempt(self, rung: int, positions: Sequence[int], seconds: float) -> Attempt:
+        result, factors = Attempt([], []), np.array(list(_HINTS.values()))[:, None]
+        for terms, found in self._terms(rung, positions):
+            result.values.append(terms.total(found[0]))
+            changes = factors[: len(found) - 1] * (found[0] - found[1:])
+            error = doubt(changes, terms.entries, terms.shape)
+            least = terms.rounding(self._plan.arcs.num_nodes)
+            if self._plan.batches(rung, _needs([self._plan.terms[k] for k in positions])[2]):
+                least = np.maximum(least, _FADED * (least > 0))
+            result.errors.append(error + least)
+        return result
+
+    def jacobian(self, rung: int, positions: Sequence[int]) -> list[np.ndarray]:
+        params, circuit = self._params, self._plan.circuit
+        here, gates = self._values(rung, positions), circuit.bind(params)
+        slopes = [np.zeros((*value.shape, len(params))) for value in here]
+        for k, unit in enumerate(np.eye(len(params))):
+            moved = zip(circuit.bind(params + 1e-7 * unit), gates, strict=True)
+            if not (speed := max(abs(new - old).max(initial=0) for new, old in moved) / 1e-7):
+                continue
+            step = self._step / speed
+            above = type(self)(self._plan, params + step * unit)._values(rung, positions)
+            below = here
+            if self._is_central:
+                below = type(self)(self._plan, params - step * unit)._values(rung, positions)
+            for slope, high, low in zip(slopes, above, below, strict=True):
+                slope[..., k] = (high - low) / (step * (1 + self._is_central))
+        return slopes
+
+    def _state_cost(self, rung: int, count: int, runs: int) -> tuple[float, int, int]:
+        """Return the seconds and bytes of the fixed points, and a typical side of a node."""
+        side, arcs = (
+            2 ** min(self._plan.depth, 100),
+            len(self._plan.arcs) + self._plan.arcs.num_nodes,
+        )
+        sweeps = (4 + count) * runs + 2 * self._plan.depth * (runs - 1)
+        seconds = arcs * sweeps * (16 * side**3 / _FLOPS + 1e-8 * side**2)
+        return seconds, 16 * arcs * side**2 * ((4 + count) * runs + 2 * count + 2), side
+
+    def _values(self, rung: int, positions: Sequence[int]) -> list[np.ndarray]:
+        return [terms.total(found[0]) for terms, found in self._terms(rung, positions, False)]
+
+    def _terms(
+        self, rung: int, positions: Sequence[int], hints: bool = True
+    ) -> list[tuple[Terms, np.ndarray]]:
+        """Return each orbit's weighted terms: at their best, and then less each hint."""
+        chosen = [self._plan.terms[k] for k in positions]
+        letters, frees, points = _needs(chosen)
+        plain, series = self._variants(rung, (letters, "", 0.0, points), hints), {}
+        for free in frees or [""]:
+            found = [
+                self._variants(rung, (letters, free, source, points), hints)
+                for source in sources(points)[1:]
+            ]
+            series[free] = Series(letters, free, *map(np.array, zip(plain, *found, strict=True)))
+        fallback = next(iter(series.values()))
+        return [(t, series.get(t.free, fallback).values(t) * t.weights) for t in chosen]
+
+    def _variants(self, rung: int, state: tuple, hints: bool) -> list[np.ndarray]:
+        letters, free, source, points = state
+        if (key := (letters, free, source)) not in self._sites:
+            self._sites = {old: sites for old, sites in self._sites.items() if old[0] == letters}
+            sweeps = 2 * self._plan.depth * min(points - 1, 2) if source else 0
+            gates = self._plan.circuit.bind(self._params)
+            self._sites[key] = Histories(self._plan.arcs, *gates, _operators(*key), sweeps)
+        return self._corrected(self._sites[key], rung, points, hints)
+
+    def _corrected(self, sites: Sites, rung: int, points: int, hints: bool) -> list[np.ndarray]:
+        """Return the values of the nodes and of the edges: at their best, and less each hint."""
+        plain, wanted = (sites.nodes, sites.edges), hints | np.isin(range(_PARTS), (0, 4))
+        totals = [np.zeros((_PARTS, *values.shape)) for values in plain]
+        for basis, groups in self._plan.batches(rung, points).items():
+            parts = np.vstack([group.weights for group in groups]).any(axis=0) & wanted
+            kept = [
+                loops.Clusters(shape, chains[rows], weights[rows][:, parts])
+                for shape, chains, weights in groups
+                if (rows := weights[:, parts].any(axis=1)).any()
+            ]
+            if kept:
+                reach = 2 * self._plan.depth
+                found = corrections(sites, self._plan.arcs, kept, basis=basis, reach=reach)
+                for total, changes in zip(totals, found, strict=True):
+                    total[parts] += changes
+        result = []
+        for values, total in zip(plain, totals, strict=True):
+            total[[1, 5]] -= total[[0, 4]]
+            best = values + total[0] + total[4]
+            result.append(np.concatenate([best[None], best - total[1:]]))
+        return result
+
+
+class CompressedExpansion(Expansion):
+    """A `Method`: the same series on compressed bonds."""
+
+    name, gain = "bonds", 20.0
+    # A smaller step would be cut from the bonds where an angle is zero.
+    _step, _is_central = 0.01, True
+
+    def __init__(self, plan: Plan, params: np.ndarray) -> None:
+        super().__init__(plan, params)
+        self._gates = plan.circuit.bind(params)
+        self._states: dict[int, Compressed] = {}
+
+    def _state(self, cut: int) -> Compressed:
+        if cut not in self._states:
+            self._states.pop(cut - 2, None)
+            self._states[cut] = Compressed(self._plan.arcs, *self._gates, _CUTS[cut])
+        return self._states[cut]
+
+    def _state_cost(self, rung: int, count: int, runs: int) -> tuple[float, int, int]:
+        arcs, depth, largest = self._plan.arcs, self._plan.depth, _CUTS[rung + 1].largest
+        # Bonds grow by about a half from one rung to the next.
+        known = self._states.get(rung)
+        bonds = 1.6 * known.sizes if known else np.full(len(arcs) // 2, 6.0)
+        volumes = np.exp(
+            np.minimum(np.bincount(arcs.tail, np.log(bonds).repeat(2)), np.log(largest))
+        )
+        passes = depth + (runs > 1) * runs * depth * arcs.degrees.mean()
+        each = 2e-5 + 40 * volumes[arcs.tail] * (bonds.repeat(2) + 4) / _FLOPS
+        seconds = passes * each.sum() + depth * 2e-8 * (bonds**3 + 20 * bonds**2).sum()
+        return seconds, int(200 * volumes.sum() + 300 * len(arcs) * bonds.max(initial=1) ** 2), 48
+
+    def _variants(self, rung: int, state: tuple, hints: bool) -> list[np.ndarray]:
+        letters, free, source, points = state
+        operators, arcs = _operators(letters, free, source), self._plan.arcs
+        sweeps = 0 if points == 1 else self._plan.depth + 2 if arcs.num_cycles() else 2
+        sites = Bonds(self._state(rung + 1), operators, sweeps)
+        result = self._corrected(sites, rung, points, hints)
+        if not hints:
+            return result
+        rough = Bonds(self._state(rung), operators, sweeps)
+        lost = np.bincount(arcs.tail, self._state(rung + 1).lost.repeat(2), arcs.num_nodes)
+        shifts = (
+            (rough.nodes - sites.nodes, lost[:, None] ** 0.5),
+            (rough.edges - sites.edges, lost[arcs.edges].mean(axis=1)[:, None, None] ** 0.5),
+        )
+        return [
+            np.concatenate([found, [found[0] + smaller, found[0] + cut]])
+            for found, (smaller, cut) in zip(result, shifts, strict=True)
+        ]
+
+
+def methods(plan: Plan, engine: str | None) -> list[Callable[[np.ndarray], Method]]:
+    """Return the series on histories or on bonds, whichever was asked for or is cheaper."""
+    kinds: list[type[Expansion]] = [Expansion]
+    if plan.arcs.degrees.max(initial=0) <= _HIGHEST_DEGREE:
+        kinds.append(CompressedExpansion)
+    if engine in ("clusters", "bonds"):
+        kinds = [kind for kind in kinds if kind.name == engine]
+    elif plan.depth > _DEEPEST_HISTORY:
+        kinds.reverse()
+    return [functools.partial(kind, plan) for kind in kinds[:1]]
+
+
+def _needs(terms: Sequence[Terms]) -> tuple[str, list[str], int]:
+    """Return all the letters of some orbits, their free ones, and the most points."""
+    letters = {letter for item in terms for letter in item.pins + item.free} - {"I"}
+    frees = sorted({item.free for item in terms} - {""})
+    return "".join(sorted(letters)), frees, max(item.points for item in terms)
+
+
+def _operators(letters: str, free: str, source: float) -> np.ndarray:
+    first = _PAULIS["I"] + source * _PAULIS[free or "I"]
+    return np.array([first, *(_PAULIS[letter] for letter in letters)])

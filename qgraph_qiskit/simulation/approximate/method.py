@@ -1,0 +1,66 @@
+"""What the approximate methods share: rungs of effort, and errors from hints at them."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from qgraph_qiskit.simulation.engine import Cost
+
+
+class ToleranceError(ValueError):
+    """No method brings the error within the tolerance.
+
+    Attributes:
+        reachable: A tolerance that can be met; infinite if no method gives a value at all.
+    """
+
+    reachable = math.inf
+
+
+class Attempt(NamedTuple):
+    """Some orbits' values, and the error of each."""
+
+    values: list[np.ndarray]
+    errors: list[np.ndarray]
+
+
+class Method(Protocol):
+    """One method on one task, at one choice of parameters.
+
+    `positions` are those of some of the task's orbits, all in `covered`.
+
+    Attributes:
+        name: The engine that forces it.
+        covered: The orbits that it can compute.
+        gain: By what factor one rung may shrink the error, at best.
+    """
+
+    name: str
+    covered: set[int]
+    gain: float
+
+    def cost(self, rung: int, positions: Sequence[int]) -> Cost | None:
+        """Return what a rung takes, or None past the top."""
+
+    def attempt(self, rung: int, positions: Sequence[int], seconds: float) -> Attempt | None:
+        """Return what a rung gives, or None if it turns out to need more than `seconds`."""
+
+    def jacobian(self, rung: int, positions: Sequence[int]) -> list[np.ndarray]:
+        """Return the derivatives of that rung's values, with the parameters last."""
+
+
+def doubt(changes: np.ndarray, entries: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """Return each output entry's error, from changes in its terms that each hint at it.
+
+    `changes` has shape (hints, terms). They may add up or be independent, so both sums count. One
+    entry's changes may be small by chance, so the typical entry's count too.
+    """
+    size = int(np.prod(shape))
+    squares = np.bincount(entries, (changes**2).sum(axis=0), size).astype(float)
+    for change in changes:
+        squares += np.bincount(entries, change, size) ** 2
+    used = np.bincount(entries, minlength=size) > 0
+    typical = squares.sum() / max(used.sum(), 1)
+    return np.sqrt((0.9 * squares + 0.1 * typical) * used / 2).reshape(shape)
