@@ -352,6 +352,14 @@ def test_a_dropped_request_about_the_device_does_not_end_the_run(double, call, s
     assert tally(double) == {"COMPLETED": 3}
 
 
+def test_a_dropped_listing_never_moves_a_run_from_the_free_instance_to_the_paid(monkeypatch):
+    service = ServiceDouble(instances=INSTANCES, default_instance=False)
+    monkeypatch.setattr("qiskit_ibm_runtime.QiskitRuntimeService", lambda: service)
+    service.inject("list_backends", "drop", times=6)
+    sample(GRAPHS[:1])
+    assert tally(service, "instance") == {"free": 1}
+
+
 def test_a_device_that_cannot_be_listed_is_not_called_missing(double):
     with pytest.raises(ValueError, match=r"no device 'ibm_atlantis'\. It has: double_boston"):
         sample(backend="ibm_atlantis")

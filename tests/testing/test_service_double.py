@@ -76,6 +76,34 @@ def test_no_socket_is_opened_and_no_other_connection_is_diverted(monkeypatch):
     assert {type(each) for each in RetrySession("").adapters.values()} == {HTTPAdapter}
 
 
+def _with_reset(circuit):
+    circuit.x([0, 1])
+    circuit.reset(0)
+    circuit.delay(160, 1)
+    circuit.measure([0, 1], [0, 1])
+
+
+def _measured_midway(circuit):
+    circuit.x(0)
+    circuit.measure(0, 1)
+    circuit.x(0)
+    circuit.measure(0, 0)
+
+
+def _partly_measured(circuit):
+    circuit.x(3)
+    circuit.cx(3, 4)
+    circuit.measure(4, 1)
+
+
+@pytest.mark.parametrize("build", [_with_reset, _measured_midway, _partly_measured])
+def test_any_circuit_in_the_devices_gates_runs(service, build):
+    circuit = QuantumCircuit(5, 2)
+    build(circuit)
+    counts = finished(send(service.backend("ibm_manila"), circuit)).result()[0].data.c.get_counts()
+    assert counts["10"] > 850
+
+
 def test_a_job_is_billed_by_ibms_formula_in_seconds_and_resource_units(service):
     device = service.backend("ibm_manila")
     steps = [device.target[name][0,].duration for name in ("x", "measure", "reset")]

@@ -29,10 +29,11 @@ class ServiceDouble(QiskitRuntimeService):
 
     Args:
         folder: Holds the queue, so that several processes can share it. By default it is temporary.
-        sessions: False puts the default instance on the Open Plan, which refuses Runtime sessions.
+        sessions: False puts the first instance on the Open Plan, which refuses Runtime sessions.
         slowdown: How many times longer than by IBM's formula the jobs take, and are billed.
         instances: The account's instances by name, each with its plan: "open", "pay-as-you-go",
-            "flex" or "premium". The first is the default. Each sees only its own jobs.
+            "flex" or "premium". Each sees only its own jobs.
+        default_instance: Whether the first is the account's default. If not, the client chooses.
         rate_limit: The most submissions in a minute; further ones get HTTP 429. IBM allows 5.
         clock: Gives the seconds by which that limit and sessions' wall time are measured. Jobs
             add their duration to it without taking that long.
@@ -58,6 +59,7 @@ class ServiceDouble(QiskitRuntimeService):
         sessions: bool = True,
         slowdown: float = 1.0,
         instances: Mapping[str, str] | None = None,
+        default_instance: bool = True,
         rate_limit: int | None = None,
         clock: Callable[[], float] = time.time,
     ) -> None:
@@ -69,6 +71,7 @@ class ServiceDouble(QiskitRuntimeService):
             folder = self._temporary.name
         self.api = Api(Path(folder), plans, clock)
         self.api.slowdown, self.api.rate_limit = slowdown, rate_limit
+        self._has_default = default_instance
         super().__init__()
 
     def backends(self, name: str | None = None, *args: Any, **options: Any) -> list[IBMBackend]:
@@ -146,8 +149,8 @@ class ServiceDouble(QiskitRuntimeService):
     def __eq__(self, other: object) -> bool:
         return isinstance(other, ServiceDouble) and self.api.folder == other.api.folder
 
-    def _discover_account(self, **given: Any) -> Account:  # type: ignore[override]
-        return _Account(self.api)
+    def _discover_account(self, **given: Any) -> Account:
+        return _Account(self.api.instances(), self._has_default)
 
     def _create_new_cloud_api_client(self, instance: str) -> RuntimeClient:
         return divert(super()._create_new_cloud_api_client(instance), self.api)
@@ -165,9 +168,10 @@ class ServiceDouble(QiskitRuntimeService):
 class _Account(Account):
     """Lists its instances without IBM Cloud's login, global search and catalogue."""
 
-    def __init__(self, api: Api) -> None:
-        super().__init__(token="none", url=URL, instance=api.instances()[0]["crn"])
-        self._instances = api.instances()
+    def __init__(self, instances: list[dict[str, Any]], has_default: bool) -> None:
+        default = instances[0]["crn"] if has_default else "auto"
+        super().__init__(token="none", url=URL, instance=default)
+        self._instances = instances
 
     def list_instances(self) -> list[dict[str, Any]]:
         return self._instances

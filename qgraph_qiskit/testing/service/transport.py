@@ -84,7 +84,7 @@ class Transport(BaseAdapter):
             self._api.requests[call] += 1
             self._strike(call, after=False)
             instance = self._api.instance_of(str(request.headers["Service-CRN"]))
-            body = json.loads(request.body or "{}")
+            body = json.loads(request.body or "{}")  # type: ignore[arg-type]
             answer = getattr(self._api, call)(Request(instance, name, parse_qs(url.query), body))
             self._strike(call, after=True)
         except Refusal as refusal:

@@ -82,7 +82,7 @@ class RemoteJob:
 
     def result(self) -> Any:
         """Return the decoded result of a completed job, or None if the service has none."""
-        handle = RuntimeJobV2(None, self._api, self.id, self._program, None)  # type: ignore[arg-type]
+        handle = RuntimeJobV2(None, self._api, self.id, self._program, None)
         return _unless(404, handle.result)
 
     def first_metadata(self) -> dict[str, Any]:
