@@ -52,7 +52,11 @@ def sample(
         **options: See below. A misspelt one is refused.
 
     Keyword Args:
-        twirling: True for gates and measurements, or "measure" for measurements alone.
+        mitigate_gates: Whether to twirl each circuit and also run it with its noise amplified, for
+            `estimate` to remove gate noise with. By default on for devices and their fakes,
+            unless `mitigate_readout` is False. With both, a shot takes at most two executions.
+        twirling: Runtime's own: True for gates and measurements, or "measure" for measurements
+            alone, which turns the default of `mitigate_gates` off.
         dynamical_decoupling: True, or a sequence: "XX", "XpXm" (as True) or "XY4".
         placements: Over how many different placements on the device to share the shots.
         mode: "job", or "batch" or "session" to open one once everything is compiled.
@@ -98,7 +102,7 @@ def plan(
         >>> import networkx as nx, qgraph_qiskit as qg
         >>> preview = plan(qg.qaoa(1), [nx.path_graph(4)] * 3, shots=1000, backend="FakeManila")
         >>> preview.num_jobs, preview.executions
-        (1, 5000)
+        (1, 5607)
     """
     options.update(executions_per_job=executions_per_job, mitigate_readout=mitigate_readout)
     chosen = Options.of(shots=shots, backend=backend, seed=seed, store=store, **options)

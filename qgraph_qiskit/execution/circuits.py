@@ -7,11 +7,14 @@ from functools import lru_cache, partial
 
 import numpy as np
 from qiskit import QuantumCircuit, generate_preset_pass_manager, transpile
+from qiskit.circuit import Gate
+from qiskit.circuit.library import get_standard_gate_name_mapping
 from qiskit.transpiler import PassManager, Target, TranspilerError
 
 from qgraph_qiskit._util.threads import map_chunks
 from qgraph_qiskit.encoding import Program, Rotation
 from qgraph_qiskit.execution.backends.base import STANDARD_GATES, Backend, Circuit
+from qgraph_qiskit.execution.mitigation.gates import usable_gates
 from qgraph_qiskit.execution.tasks import Task
 from qgraph_qiskit.hardware import (
     check_isa,
@@ -38,7 +41,7 @@ def compile_tasks(
     if backend.device is None:
         yield from ((task, [_unrouted(task, backend)]) for task in tasks)
         return
-    target = _usable_target(backend)
+    target = _usable_target(backend, mitigated=any("gates" in task.mitigations for task in tasks))
     groups: dict[object, list[Task]] = defaultdict(list)
     for task in tasks:
         try:
@@ -67,13 +70,20 @@ def _check_width(task: Task, target: Target) -> None:
         raise ValueError(f"It has {target.num_qubits} qubits.")
 
 
-def _usable_target(backend: Backend) -> Target:
-    """Leave rzz out under gate twirling, which the client can do only in part, and not always."""
+def _usable_target(backend: Backend, *, mitigated: bool) -> Target:
+    """Leave out the gates that cannot be twirled: by us or, but in part, by the client."""
     target, twirling = backend.device.target, backend.options.get("twirling", {})  # type: ignore[union-attr]
-    if "rzz" not in target or not twirling.get("enable_gates") or "group" in twirling:
+    names = set(target.operation_names)
+    unusable = {"rzz"} if twirling.get("enable_gates") and "group" not in twirling else set()
+    if mitigated and (kept := usable_gates(names, device=True)):
+        standard = get_standard_gate_name_mapping().items()
+        unusable = {name for name, kind in standard if isinstance(kind, Gate)} - kept
+    if not names & unusable:
         return target
-    usable = Target(num_qubits=target.num_qubits, dt=target.dt)
-    for name in sorted(target.operation_names - {"rzz"}):
+    usable = Target(
+        num_qubits=target.num_qubits, dt=target.dt, qubit_properties=target.qubit_properties
+    )
+    for name in sorted(names - unusable):
         if not isinstance(operation := target.operation_from_name(name), type):
             usable.add_instruction(operation, dict(target[name]), name=name)
     return usable
@@ -87,10 +97,12 @@ def _translation(gates: tuple[str, ...]) -> PassManager:
 def _unrouted(task: Task, backend: Backend) -> Circuit:
     if backend.gates is None:
         return outline(task)
+    usable = usable_gates(backend.gates, device=False) if "gates" in task.mitigations else None
+    gates = tuple(sorted(usable) if usable else backend.gates)
     try:
-        circuit = task.program and _spelled_out(task.program, task.params, backend.gates)
+        circuit = task.program and _spelled_out(task.program, task.params, gates)
         if circuit is None:
-            circuit = _translation(tuple(backend.gates)).run(task.logical_circuit())
+            circuit = _translation(gates).run(task.logical_circuit())
         elif not task.strings:
             return replace(outline(task), circuit=circuit)
         return _checked(task, circuit, None)

@@ -1,6 +1,7 @@
 """The values of one graph's observables with their errors, from shots or from an exact engine."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -17,6 +18,8 @@ from qgraph_qiskit.symmetry.orbit import Orbits, as_orbits
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from qgraph_qiskit.measurement.extrapolation import Extrapolation
 
 
 _MAX_COVARIANCE = 5_000
@@ -208,6 +211,17 @@ class Estimates:
         if any(np.any(error) for _, error in self.evaluate(wanted)):
             raise ValueError(f"The {self.engine} engine gives no covariances; use Z-basis shots.")
         return np.zeros((sum(sizes), sum(sizes)))
+
+    def extrapolation(self, orbit: Orbit | str) -> "Extrapolation":
+        """Return an orbit's values at each noise factor, and the decay that was fitted to them."""
+        if self.gate_noise != "removed" or not hasattr(self.source, "extrapolation"):
+            raise ValueError(
+                "These values were not extrapolated. That takes shots from a device, sampled "
+                "with mitigate_gates on, and estimate(shots) with nothing left out."
+            )
+        found, scale = self.source.extrapolation(Orbit(orbit)), self._scale(Orbit(orbit))
+        scaled = ("values", "errors", "value", "stderr")
+        return replace(found, **{name: getattr(found, name) * scale for name in scaled})
 
     def check_reference(self, reference: "Estimates") -> None:
         """Refuse values to compare with that are of another graph, encoding, angles or scale."""

@@ -21,7 +21,9 @@ def estimate(
         graph: The graph that was encoded. Shots from `sample` carry it, and refuse another.
         max_weight: The most Z letters in `m1`, `m2` and `m3`; all by default.
         normalize: Divide each value by the sum of its absolute coefficients, Eq. (46).
-        mitigate: Whether to correct readout errors; by default, if the shots carry a calibration.
+        mitigate: By default, readout errors and gate noise are removed as far as the shots carry
+            what that takes. "readout" leaves gate noise in, and False reads the raw bits. True
+            is the default, but refuses shots that carry nothing.
 
     Returns:
         The estimates, which also work out any other Z orbit when asked.
@@ -45,14 +47,17 @@ def estimate(
     if not isinstance(shots, Shots):
         shots, graph = Shots(shots, graph=graph), None
     graph = shots.checked_graph(graph)
-    if mitigate and not shots.calibrations:
+    if mitigate not in (None, True, False, "readout"):
+        raise ValueError(f"mitigate must be None, True, 'readout' or False, got {mitigate!r}.")
+    wanted = mitigate is None or bool(mitigate)
+    readout = wanted and bool(shots.calibrations)
+    gates = wanted and mitigate != "readout" and bool(shots.amplified)
+    if mitigate and not (readout or gates):
         raise ValueError(
-            f"mitigate=True needs a readout calibration, and the shots of {graph.title} carry "
-            "none. Sample with mitigate_readout=True, or give Shots a calibration."
+            f"mitigate={mitigate!r} needs a readout calibration, and the shots of {graph.title} "
+            "carry none. Sample with mitigate_readout=True, or give Shots a calibration."
         )
-    source = ShotSource(
-        shots, graph, mitigate=bool(shots.calibrations if mitigate is None else mitigate)
-    )
+    source = ShotSource(shots, graph, readout=readout, gates=gates)
     estimates = Estimates(
         source, graph, max_weight=max_weight, normalize=normalize, origin=shots.origin
     )

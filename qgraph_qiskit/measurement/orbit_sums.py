@@ -154,15 +154,15 @@ class SumEvaluator:
     """
 
     def __init__(self, parts: Sequence[tuple[OrbitEvaluator, np.ndarray]], size: int) -> None:
-        self.parts, self._size = parts, size
+        self.parts, self.size = parts, size
         self.work = 1 + sum(part.work for part, _ in parts)
         self.weight = max((part.weight for part, _ in parts), default=0)
 
     def sums(self, packed: np.ndarray, spins: np.ndarray | None) -> np.ndarray:
         """Return the sums of the values and of their squares, shape (2, entries)."""
-        sums = np.zeros((2, self._size))
-        for rows in row_blocks(packed, self._size + sum(factors.size for _, factors in self.parts)):
-            total = np.zeros((self._size, len(rows)))
+        sums = np.zeros((2, self.size))
+        for rows in row_blocks(packed, self.size + sum(factors.size for _, factors in self.parts)):
+            total = np.zeros((self.size, len(rows)))
             for part, factors in self.parts:
                 values = part.values(rows, spins).reshape(*factors.shape, -1)
                 total[part.entries] += np.einsum("oe,oes->es", factors, values)
@@ -171,12 +171,12 @@ class SumEvaluator:
 
     def slopes(self, packed: np.ndarray, spins: np.ndarray) -> Iterator[Slopes]:
         """Yield all positions, and the sums' derivatives by `spins`, shape (n, 2, entries)."""
-        total = np.zeros((self._size, *spins.shape))
+        total = np.zeros((self.size, *spins.shape))
         for part, factors in self.parts:
             for positions, slopes in part.slopes(packed, spins):
                 entries = part.entries[positions % len(part.entries)]
                 np.add.at(total, entries, np.moveaxis(slopes * factors.ravel()[positions], 2, 0))
-        yield np.arange(self._size), np.moveaxis(total, 0, 2)
+        yield np.arange(self.size), np.moveaxis(total, 0, 2)
 
 
 def _merged_terms(

@@ -45,6 +45,8 @@ class Shots:
             are not independent. Errors are then taken over the blocks.
         amplified: Shots of the same circuit with its gate noise multiplied, by noise factor.
             `estimate` extrapolates from them to no noise.
+        echo: The least mean spin that the circuit followed by its inverse brought back, from 1.
+            It bounds the noise where the shots have no signal to show it.
         ideal: Whether a noiseless simulator drew the shots.
         draw: A name for the run that drew them, or (name, start, stop) for each stretch. By
             default they are named by their bits.
@@ -71,6 +73,7 @@ class Shots:
         calibration: Calibration | Calibrations | None = None,
         blocks: Iterable[int] | None = None,
         amplified: Mapping[float, "Shots"] | None = None,
+        echo: float | None = None,
         ideal: bool = False,
         draw: str | Iterable[Sequence[Any]] | None = None,
         bit_order: str | None = None,
@@ -92,6 +95,7 @@ class Shots:
             raise TypeError(f"metadata must be plain JSON data. {error}.") from None
         named = self.metadata.get("encoding")
         self.encoding = encoding_digest(encoding) or (named if isinstance(named, str) else None)
+        self.echo = None if echo is None else float(echo)
         self.ideal = bool(ideal)
         self.amplified = self._checked_levels(amplified or {})
         if draw is not None:
@@ -132,6 +136,7 @@ class Shots:
             if part.metadata.get("approximate"):
                 metadata["approximate"] = part.metadata["approximate"]
         check_distinct([part.draws for part in parts], [part.packed for part in parts])
+        echoes: list[Any] = [part.echo for part in parts]
         joined = cls(
             _bit_array(np.concatenate([part.packed for part in parts]), parts[0].num_nodes),
             graph=graph,
@@ -143,6 +148,7 @@ class Shots:
                 factor: cls.concatenate(part.amplified[factor] for part in parts)
                 for factor in parts[0].amplified
             },
+            echo=None if None in echoes else min(echoes),
             ideal=all(part.ideal for part in parts),
             draw=[draw for part in parts for draw in part.draws],
             metadata=metadata,
@@ -218,6 +224,7 @@ class Shots:
             "graph": None if self.graph is None else self.graph.to_dict(),
             "params": None if self.params is None else self.params.tolist(),
             "encoding": self.encoding,
+            "echo": self.echo,
             "ideal": self.ideal,
             **own,
             "amplified": list(zip(self.amplified, others, strict=True)),
@@ -240,6 +247,7 @@ class Shots:
                 graph=header["graph"] and Graph.from_dict(header["graph"]),
                 params=header["params"],
                 encoding=header.get("encoding"),
+                echo=header.get("echo"),
                 ideal=header.get("ideal", metadata.get("backend") in ("aer", "native")),
                 amplified=amplified,
             )
@@ -356,6 +364,7 @@ class Shots:
                 factor: level[start * len(level) // len(self) : stop * len(level) // len(self)]
                 for factor, level in self.amplified.items()
             },
+            echo=self.echo,
             ideal=self.ideal,
             draw=[
                 (self.draws[k].name, self.draws[k].start + low, self.draws[k].start + high)

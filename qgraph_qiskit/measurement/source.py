@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from qgraph_qiskit.graphs import Graph
+from qgraph_qiskit.measurement.extrapolation import Extrapolation, Extrapolator
 from qgraph_qiskit.measurement.family_sums import FamilyEvaluator
 from qgraph_qiskit.measurement.krawtchouk import check_diagonal
 from qgraph_qiskit.measurement.moments import Families, Moments, family_layout
@@ -20,22 +21,35 @@ _MAX_MOMENT_NODES = 1_500
 
 
 class ShotSource:
-    """Estimates any Z orbit from one set of shots, raw or with readout corrected."""
+    """Estimates any Z orbit from one set of shots.
+
+    Args:
+        shots: The shots.
+        graph: The graph to read them with.
+        readout: Whether to correct readout errors with their calibration.
+        gates: Whether to remove gate noise as well, with their amplified shots.
+    """
 
     engine = "shots"
 
-    def __init__(self, shots: Shots, graph: Graph, *, mitigate: bool) -> None:
-        self.shots, self.graph, self.mitigate = shots, graph, mitigate
+    def __init__(self, shots: Shots, graph: Graph, *, readout: bool, gates: bool) -> None:
+        self.shots, self.graph, self.readout = shots, graph, readout
         self.approximate = bool(shots.metadata.get("approximate"))
-        self.gate_noise = "none" if shots.ideal else "left in"
-        self._statistics = Statistics(shots, graph, mitigate=mitigate)
+        self.gate_noise = "removed" if gates else "none" if shots.ideal else "left in"
+        self._extrapolator = Extrapolator(shots, graph) if gates else None
+        self._statistics = self._extrapolator or Statistics(shots, graph, mitigate=readout)
+
+    @property
+    def signal_lost(self) -> bool:
+        """Whether gate noise was to be removed, and too little signal was left for that."""
+        return bool(self._extrapolator and self._extrapolator.decay.signal_lost)
 
     @property
     def notes(self) -> list[str]:
         """What a reader of the results should know about the shots."""
         notes = [f"{self.shots.num_shots:,} shots"]
         if self.shots.calibrations:
-            notes.append("readout corrected" if self.mitigate else "readout not corrected")
+            notes.append("readout corrected" if self.readout else "readout not corrected")
         if self.shots.blocks:
             notes.append(f"errors over {len(self.shots.blocks)} blocks")
         return notes + ["approximate"] * self.approximate
@@ -45,7 +59,7 @@ class ShotSource:
         n = self.graph.num_nodes
         check_size("M3", n * (2 * n if max_weight is None else 2 * max_weight + 1), self.graph)
         layout = family_layout(n, max_weight)
-        if not self.mitigate and n <= _MAX_MOMENT_NODES:
+        if not self.readout and n <= _MAX_MOMENT_NODES:
             evaluator = FamilyEvaluator(self.graph, layout)
             means, variances = self._statistics.estimate(evaluator)
             return evaluator.split(means), evaluator.split(np.sqrt(variances))
@@ -65,6 +79,19 @@ class ShotSource:
             dense = dense.reshape(2, len(group), *(n,) * group[0].order)
             found.update(zip(group, zip(*dense, strict=True), strict=True))
         return [found.get(o) or (np.zeros((n,) * o.order),) * 2 for o in orbits]
+
+    def extrapolation(self, orbit: Orbit) -> Extrapolation:
+        """Return an orbit's values at each noise factor, and without noise."""
+        assert self._extrapolator
+        n, factors = self.graph.num_nodes, np.array([1.0, *self.shots.amplified])
+        rows = np.zeros((2 * len(factors) + 3, n**orbit.order))
+        for _, evaluator in orbit_evaluators(self.graph, self._checked([orbit])):
+            levels, fit = self._extrapolator.fit(evaluator)
+            found = [*levels.values, *levels.variances**0.5, fit.value, fit.variance**0.5, fit.rate]
+            rows[:, evaluator.entries] = found
+        rows = rows.reshape(-1, *(n,) * orbit.order)
+        values, errors = np.split(rows[:-3], 2)
+        return Extrapolation(factors, values, errors, *rows[-3:])
 
     def covariance(self, orbits: Sequence[Orbit]) -> np.ndarray:
         """Return the covariance of the orbits' flattened values."""
@@ -95,7 +122,7 @@ class ShotSource:
 
     def moments(self) -> Moments:
         """Return the sample's moments by Hamming weight."""
-        if self.mitigate:
+        if self.readout or self._extrapolator:
             raise ValueError(
                 "Corrected spins have no Hamming weight, so moments describe raw shots only. "
                 "Use estimate(shots, mitigate=False).moments."

@@ -71,24 +71,34 @@ class Statistics:
         self, evaluator: FamilyEvaluator | OrbitEvaluator
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return the mean of each value and the variance of that mean."""
+        means, variances, scatter = self.observe(evaluator)
+        if self._measured:
+            scatter = scatter + self.readout_variance(evaluator)
+        return means, variances + scatter * (variances > 0)
+
+    def observe(
+        self, evaluator: FamilyEvaluator | OrbitEvaluator
+    ) -> tuple[np.ndarray, np.ndarray, Any]:
+        """Return the means, their variance from shot noise, and what the blocks add to it."""
         columns = evaluator.columns
-        means, variances = self._observe(evaluator)
+        means, variances, scatter = self._observe(evaluator)
         variances += self._unseen_variance(columns, means)
         constant = columns.profiles.weights[columns.orbit] == 0
         variances[constant] = 0
-        return np.where(constant, columns.balance, means), variances
+        return np.where(constant, columns.balance, means), variances, scatter
 
     def variance_of_sum(self, total: SumEvaluator) -> np.ndarray:
         """Return the variance of each entry's mean, as `covariance` implies it."""
-        variances = self._observe(total)[1]
+        _, variances, scatter = self._observe(total)
+        variances += scatter + self.readout_variance(total)
         for part, factors in total.parts:
             means = sum(sums[0] for _, sums in self._block_sums(part)) / self._shots.num_shots
             unseen = self._unseen_variance(part.columns, np.asarray(means))
             variances[part.entries] += (factors**2 * unseen.reshape(factors.shape)).sum(axis=0)
         return variances
 
-    def _observe(self, evaluator: Evaluator) -> tuple[np.ndarray, np.ndarray]:
-        """Return the means, and their variance from shots, blocks and calibrations."""
+    def _observe(self, evaluator: Evaluator) -> tuple[np.ndarray, np.ndarray, Any]:
+        """Return the means, and their variance from shots and from blocks."""
         total = self._shots.num_shots
         sums, scatter = np.zeros((2, 1)), _BlockScatter(total)
         for size, block in self._block_sums(evaluator):
@@ -98,11 +108,18 @@ class Statistics:
         means = sums[0] / total
         variances = np.maximum(sums[1] - sums[0] * means, 0) / max(total * (total - 1), 1)
         if len(self._block_stops) > 1:
-            variances += self._block_excess(scatter.variance(means), variances)
+            return means, variances, self._block_excess(scatter.variance(means), variances)
+        return means, variances, 0.0
+
+    def readout_variance(self, evaluator: Evaluator) -> np.ndarray:
+        """Return the variance that the calibrations' own errors add to each mean."""
+        variances = np.zeros(
+            evaluator.size if isinstance(evaluator, SumEvaluator) else len(evaluator.columns.orbit)
+        )
         for calibration in self._measured:
             for positions, shifts in self._calibration_shifts(evaluator, calibration):
                 variances[positions] += np.einsum("rv,rv->v", shifts, shifts)
-        return means, variances
+        return variances
 
     def _unseen_variance(self, columns: Columns, means: np.ndarray) -> np.ndarray:
         return columns.unseen_squares(self._unseen, means, self._gain) / self._shots.num_shots**2

@@ -34,6 +34,9 @@ class Shown(Protocol):
     def gate_noise(self) -> str: ...
 
     @property
+    def signal_lost(self) -> bool: ...
+
+    @property
     def orbits(self) -> Sequence[Sequence[Orbit]]: ...
 
     @property
@@ -90,6 +93,8 @@ def caption(estimates: Shown) -> str:
     limit = [] if estimates.max_weight is None else [f"weight <= {estimates.max_weight}"]
     scale = "normalised" if estimates.normalize else "not normalised"
     noise = [] if estimates.gate_noise == "none" else [f"gate noise {estimates.gate_noise}"]
+    if estimates.signal_lost:
+        noise = ["signal lost to gate noise"]
     return ", ".join([estimates.graph.title, *notes, *noise, *limit, scale])
 
 

@@ -50,7 +50,8 @@ def test_a_fake_device_previews_what_it_cannot_simulate():
 
 def test_no_job_is_above_ibms_limit_whatever_is_asked():
     preview = qg.plan(ENC, GRAPHS[0], shots=10**7, backend="FakeManila", executions_per_job=10**9)
-    assert (preview.num_jobs, preview.executions) == (4, 3 * 10**7)
+    assert preview.num_jobs == 2
+    assert 1.5 * 10**7 < preview.executions <= 2 * 10**7
 
 
 def test_jobs_are_split_at_the_limit_on_control_instructions(monkeypatch):

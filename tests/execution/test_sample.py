@@ -139,7 +139,7 @@ def test_each_graph_can_have_its_own_angles():
         ({"shots": 2.5}, ValueError, "shots"),
         ({"shots": "many"}, TypeError, "shots"),
         ({"seed": -1}, ValueError, "seed"),
-        ({"executions_per_job": 2}, ValueError, "at least 3"),
+        ({"executions_per_job": 2}, ValueError, "at least 64"),
         ({"twirling": "gates"}, ValueError, "twirling"),
         ({"mode": "dedicated"}, ValueError, "mode"),
         ({"budget": np.nan}, ValueError, "budget"),
@@ -226,7 +226,7 @@ def test_the_bar_shows_when_asked_and_stays_out_of_logs(capsys):
 
 @pytest.mark.parametrize("backend", ["FakeManila", qg.rehearsal("FakeManila"), "ibm_manila"])
 def test_each_node_gets_the_calibration_of_the_qubit_it_was_read_from(backend):
-    results = qg.sample(ENC, GRAPHS, ANGLES, 20_000, backend, seed=1)
+    results = qg.sample(ENC, GRAPHS, ANGLES, 60_000, backend, seed=1, mitigate_gates=False)
     properties = fake_device("FakeManila").properties()
     for shots in results:
         for node, qubit in enumerate(shots.metadata["qubits"][0]):
@@ -355,7 +355,7 @@ def test_estimates_keep_no_readout_bias(wrap):
     model = NoiseModel()
     model.add_all_qubit_readout_error(ReadoutError([[0.8, 0.2], [0.2, 0.8]]))
     enc, graph = qg.Encoding(["X"], initial_state="+"), nx.path_graph(3)
-    options = {"shots": 32_000, "backend": wrap(AerSimulator(noise_model=model)), "seed": 1}
+    options = {"shots": 96_000, "backend": wrap(AerSimulator(noise_model=model)), "seed": 1}
     (found,) = estimate_orbits(enc, graph, [0.3], ["X^3", "X[i] -> i"], **options)
     assert abs(found["X^3"] - 1) < 3 * found.stderr["X^3"] < 0.12
     assert found["X[i] -> i"] == pytest.approx(1, abs=0.04)

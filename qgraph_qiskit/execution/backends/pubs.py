@@ -19,7 +19,10 @@ _MOST_REPEATS = 128
 
 def common_shots(circuits: Sequence[Circuit]) -> int:
     """Return the shots of each pub. Runtime wants one number, so some circuits are repeated."""
-    counts = [circuit.shots // (circuit.rows or 1) for circuit in circuits]
+    counts = [circuit.shots_each for circuit in circuits]
+    least = min(counts)
+    if all(-n % least <= n / 8 and n <= least * _MOST_REPEATS for n in counts):
+        return least
     if (exact := math.gcd(*counts)) * _MOST_REPEATS >= max(counts):
         return exact
     return min(*counts, -(-max(counts) // RANDOMIZATIONS))
@@ -77,7 +80,7 @@ def _output(pubs: list[Any], circuit: Circuit | Piece, shots: int) -> np.ndarray
     rows, width = circuit.rows or 1, bits.shape[-1]
     if twirls := pubs[0].metadata.get("num_randomizations", 0):
         return bits.reshape(rows * _repeats(circuit, shots) * twirls, -1, width)
-    bits = bits.reshape(rows, -1, width)[:, : circuit.shots // rows]
+    bits = bits.reshape(rows, -1, width)[:, : -(-circuit.shots // rows)]
     return bits if circuit.rows else bits[0]
 
 

@@ -16,7 +16,12 @@ class Mitigation:
 
     IBM runs every pub of a job for the same number of shots. So the shots of the circuits, or of
     each row of their `values`, are best multiples of one number; others are rounded up.
+
+    Attributes:
+        follows: The name of a mitigation that, if declined, turns this one's default off too.
     """
+
+    follows: str | None = None
 
     def by_default(self, backend: Backend, task: Task) -> bool:
         """Return whether it applies when its option is None."""

@@ -73,7 +73,8 @@ class Keys:
         return tuple(
             name
             for name, mitigation in self._mitigations.items()
-            if (asked[name] if name in asked else mitigation.by_default(self._backend, task))
+            if asked.get(name, asked.get(mitigation.follows or "", True))
+            and (name in asked or mitigation.by_default(self._backend, task))
         )
 
     def _find(

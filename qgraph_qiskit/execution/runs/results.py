@@ -75,4 +75,7 @@ def _clipped(piece: Piece, stop: int) -> Piece:
     """Keep the user's shots up to `stop`: whole blocks of them, if they were twirled."""
     if piece.role != RAW or (wanted := stop - piece.start) >= piece.shots:
         return piece
+    if piece.rows:
+        # The mitigation that made the variants knows in which order to take their shots.
+        return replace(piece, shots=wanted)
     return replace(piece, data=piece.data[: -(-len(piece.data) * wanted // piece.shots)])

@@ -1,0 +1,203 @@
+"""From values at several noise factors to the value without noise, and how far to trust it.
+
+Under Pauli noise multiplied by λ, a value is a sum of terms that each decay exponentially. It is
+modelled as exp(-r λ) (a + b λ + c λ²), where b and c are small, and `a` is wanted. The ratio of two
+small values says little about r, so the clearest value of each weight is used to learn the rates
+that all values are likely to have. Each value's own data then weigh those rates, and overrule them
+where they are clear enough. The spread of `a` over the rates that remain is part of its error.
+
+The constants are shares of the rate. They were set on simulated devices (docs/mitigation.md).
+"""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from qgraph_qiskit.measurement.tally import kernel
+
+_STEP = 0.14
+RATES = np.exp(np.arange(np.log(5e-4), np.log(10), _STEP))
+# Before any data, rates are equally likely up to this one, and their logarithms beyond.
+_SLOW = 0.03
+# A value of weight w decays like 1 - (1 - s)^w: in proportion to w where errors stay local, and
+# alike at all weights where they reach every node.
+_REACHES = np.array([0.01, 0.1, 0.2, 0.35, 0.5, 0.7, 0.9])[:, None]
+
+
+class Spreads(NamedTuple):
+    """How far the values stray from the model.
+
+    Attributes:
+        rate: Of the logarithm of a value's rate, around that of its weight.
+        offset: Of b / r, in standard deviations of a shot: terms that cancel only without noise.
+        bend: Of c / (a r²): terms that decay at different rates.
+        gain: Of the noise factor itself, which no data show.
+    """
+
+    rate: float = 0.2
+    offset: float = 0.03
+    bend: float = 0.04
+    gain: float = 0.04
+
+
+SPREADS = Spreads()
+# The share of values whose rate may be anything, as next to a failed coupler.
+_OUTLIERS = 1e-3
+# A rate counts if it is at least this likely, next to the likeliest.
+_PLAUSIBLE = 1e-2
+# The values that teach the rates come from the same shots, so each counts only in part.
+_INDEPENDENCE = 0.6
+# An echo meets other errors than a value does, and coherent ones cancel in it.
+_ECHO_MARGIN = 2.5
+_LEAST_ECHO = 0.3
+# With a rate this uncertain, two errors span a factor of four.
+_DOUBT = 0.35
+# A normalised value lies within ±1, so two of these errors cover anything.
+UNKNOWN = 0.5
+
+
+class Levels(NamedTuple):
+    """Values, and their variances, of shape (noise factors, values). The first factor is 1."""
+
+    factors: np.ndarray
+    values: np.ndarray
+    variances: np.ndarray
+    shots: int
+
+
+class Fit(NamedTuple):
+    """What is known of each value without noise.
+
+    Attributes:
+        value: The estimate.
+        variance: Its variance, which includes what is left of the bias.
+        shared: The part of its error, with its sign, that comes from rates common to all values.
+        rate: Its rate of decay.
+    """
+
+    value: np.ndarray
+    variance: np.ndarray
+    shared: np.ndarray
+    rate: np.ndarray
+
+
+class Decay:
+    """The rates at which a circuit's values decay, learnt from one clear value of some weights.
+
+    Args:
+        probes: Those values.
+        weights: Their weights.
+        echo: The mean spin that the circuit and its inverse bring back, which bounds the rates.
+    """
+
+    def __init__(self, probes: Levels, weights: np.ndarray, echo: float | None) -> None:
+        # Rows are reaches, and columns the rates at weight 1.
+        self._belief = np.tile(np.minimum(RATES / _SLOW, 1), (len(_REACHES), 1))
+        if echo is not None and echo > _LEAST_ECHO:
+            self._belief /= 1 + (RATES / (_ECHO_MARGIN * (0.05 - np.log(min(echo, 1)) / 2))) ** 6
+        table = np.empty((3, len(RATES)))
+        for probe, weight in enumerate(weights):
+            _try_rates(probes, probe, RATES, _decays(probes), SPREADS, table)
+            likelihood = np.exp(table[0] - table[0].max())
+            self._belief *= (_around(weight) @ likelihood + 1e-6) ** _INDEPENDENCE
+        self._belief /= self._belief.sum()
+        self.is_unknown = not len(weights) and self.signal_lost
+
+    @property
+    def signal_lost(self) -> bool:
+        """Whether even the share of the signal that light values keep is in doubt."""
+        chances = self.chances(2)
+        return bool(chances @ RATES**2 - (chances @ RATES) ** 2 > _DOUBT**2)
+
+    def chances(self, weight: int) -> np.ndarray:
+        """Return the probability of each of `RATES` for a value of this weight."""
+        return np.tensordot(self._belief, _around(weight), 2)
+
+    def extrapolate(self, levels: Levels, weights: np.ndarray) -> Fit:
+        """Return the values without noise, given their weights."""
+        distinct, which = np.unique(weights, return_inverse=True)
+        priors = np.log([self.chances(w) + _OUTLIERS / len(RATES) for w in distinct])
+        result = np.zeros((4, len(weights)))
+        _mix(levels, priors, which, (RATES, _decays(levels), SPREADS), result)
+        return Fit(*result)
+
+
+def _decays(levels: Levels) -> np.ndarray:
+    return np.exp(-np.outer(RATES, levels.factors))
+
+
+@lru_cache(maxsize=32)
+def _around(weight: int) -> np.ndarray:
+    """Return the chances of a value's rate, by reach and rate at weight 1."""
+    growth = np.log((1 - (1 - _REACHES) ** max(weight, 1)) / _REACHES)
+    centres = np.minimum(np.log(RATES) + growth, np.log(RATES[-1]))
+    distances = (np.log(RATES) - centres[..., None]) / SPREADS.rate
+    density = (1 + distances**2 / 6) ** -3.5
+    return density / density.sum(axis=-1, keepdims=True)
+
+
+@kernel
+def _try_rates(
+    levels: Levels,
+    column: int,
+    rates: np.ndarray,
+    decays: np.ndarray,
+    spreads: Spreads,
+    table: np.ndarray,
+) -> None:
+    """Fit one value at each rate. The rows of `table` get the log-likelihood, a, its variance."""
+    factors, values, variances, shots = levels
+    first, noise = values[0, column], variances[0, column]
+    gram, row = np.empty((4, 4)), np.empty(4)
+    for k, rate in enumerate(rates):
+        size = min(first**2 / decays[k, 0] ** 2, 1.0)
+        # The slope b also bridges the gap to the next rate.
+        slope = rate * np.sqrt(size * (_STEP / 2) ** 2 + spreads.offset**2 * noise * shots)
+        bend = spreads.bend * rate**2 * np.sqrt(size)
+        gram[:] = 0.0
+        gram[0, 0] = gram[1, 1] = 1.0
+        for level, factor in enumerate(factors):
+            decay = decays[k, level]
+            row[0], row[1] = bend * factor**2 * decay, slope * factor * decay
+            row[2], row[3] = decay, values[level, column]
+            for i in range(4):
+                for j in range(i, 4):
+                    gram[i, j] += row[i] * row[j] / variances[level, column]
+        # Eliminate c and b, which leaves least squares for a.
+        for pivot in range(2):
+            for i in range(pivot + 1, 4):
+                for j in range(i, 4):
+                    gram[i, j] -= gram[pivot, i] * gram[pivot, j] / gram[pivot, pivot]
+        value, variance = gram[2, 3] / gram[2, 2], 1 / gram[2, 2]
+        misfit = gram[3, 3] - value * gram[2, 3] + max(abs(value) - 1, 0) ** 2 / variance
+        table[0, k] = -(misfit + np.log(gram[0, 0] * gram[1, 1])) / 2
+        table[1, k], table[2, k] = value, variance
+
+
+@kernel
+def _mix(
+    levels: Levels, priors: np.ndarray, which: np.ndarray, model: tuple, result: np.ndarray
+) -> None:
+    """Average each value's fits over the plausible rates, into the rows of a `Fit`."""
+    rates, decays, spreads = model
+    table = np.empty((3, len(rates)))
+    for column in range(len(which)):
+        _try_rates(levels, column, rates, decays, spreads, table)
+        scores = table[0] + priors[which[column]]
+        best = scores.max()
+        total = mean = square = within = rate = 0.0
+        for k in range(len(rates)):
+            if scores[k] > best + np.log(_PLAUSIBLE):
+                chance = np.exp(scores[k] - best) - _PLAUSIBLE
+                # Where the error nears the whole range, the value is drawn to its middle.
+                trust = 1 / np.sqrt(1 + (table[2, k] / UNKNOWN**2) ** 2)
+                total += chance
+                mean += chance * trust * table[1, k]
+                square += chance * (trust * table[1, k]) ** 2
+                within += chance * trust * table[2, k]
+                rate += chance * rates[k]
+        mean, rate = mean / total, rate / total
+        between = max(square / total - mean**2, 0.0) + (spreads.gain * rate * mean) ** 2
+        result[0, column], result[1, column] = mean, within / total + between
+        result[2, column], result[3, column] = np.sign(mean) * np.sqrt(between / 2), rate

@@ -1,0 +1,147 @@
+"""Means and errors without gate noise, from shots at several noise factors."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from qgraph_qiskit.graphs import Graph
+from qgraph_qiskit.measurement.decay import UNKNOWN, Decay, Fit, Levels
+from qgraph_qiskit.measurement.family_sums import FamilyEvaluator
+from qgraph_qiskit.measurement.moments import family_layout
+from qgraph_qiskit.measurement.orbit_sums import OrbitEvaluator, SumEvaluator, orbit_evaluators
+from qgraph_qiskit.measurement.shots import Shots
+from qgraph_qiskit.measurement.statistics import Statistics
+
+# The chance that pure noise passes for a signal.
+_FALSE_ALARM = 1e-3
+# Up to this many nodes every weight may teach the rates. Beyond, only the light ones are large.
+_SMALL = 12
+_LIGHT = 4
+_TWIRL_BLOCKS = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Extrapolation:
+    """One orbit at each noise factor, and without noise. Other axes are the orbit's outputs.
+
+    Attributes:
+        factors: How many times the gate noise was multiplied, starting with 1.
+        values: What was measured at each, with readout corrected if it was calibrated.
+        errors: Their standard errors.
+        value: The estimate without noise.
+        stderr: Its error, which includes what is left of the bias.
+        rate: The rate r of the decay exp(-r × factor).
+    """
+
+    factors: np.ndarray
+    values: np.ndarray
+    errors: np.ndarray
+    value: Any
+    stderr: Any
+    rate: Any
+
+    def curve(self, factors: ArrayLike) -> np.ndarray:
+        """Return the fitted decay at these noise factors, which make the first axis."""
+        return self.value * np.exp(-np.multiply.outer(factors, self.rate))
+
+
+class Extrapolator:
+    """Does what `Statistics` does, with gate noise removed."""
+
+    def __init__(self, shots: Shots, graph: Graph) -> None:
+        self._shots, self._graph = shots, graph
+        levels = [shots, *shots.amplified.values()]
+        self._factors = np.array([1.0, *shots.amplified])
+        self._levels = [Statistics(level, graph, mitigate=True) for level in levels]
+        # An error in a calibration that all levels share scales them alike, and counts once.
+        common = {rates for rates, _ in shots.calibrations}
+        self._recalibrated = [
+            any(rates not in common for rates, _ in level.calibrations) for level in levels
+        ]
+
+    @cached_property
+    def decay(self) -> Decay:
+        """The rates, from the clearest value of each weight in M1-M3 that stands out of noise."""
+        from scipy.special import ndtri
+
+        n = self._graph.num_nodes
+        families = family_layout(n, n if n <= _SMALL else _LIGHT).orbits
+        groups = orbit_evaluators(self._graph, [o for f in families for o in f if o.weight])
+        found = [self._observe(evaluator) for _, evaluator in groups]
+        values, variances = np.concatenate([levels[1:3] for levels, _ in found], axis=-1)
+        weights = np.concatenate([_weights(evaluator) for _, evaluator in groups])
+        whole = variances[0] + np.concatenate([other for _, other in found])
+        scores = np.abs(values[0]) / np.sqrt(whole)
+        # Invariants are few, so less makes one of them significant than one of the nodes' values.
+        orders = np.concatenate([[group[0].order] * len(e.columns.orbit) for group, e in groups])
+        scores[scores < -ndtri(_FALSE_ALARM / 4 / np.bincount(orders)[orders])] = 0
+        best = [np.argmax(scores * (weights == weight)) for weight in {*weights[scores > 0]}]
+        values, variances = values.take(best, axis=1), variances.take(best, axis=1)
+        probes = Levels(self._factors, values, variances, len(self._shots))
+        return Decay(probes, weights[best], self._shots.echo)
+
+    def estimate(
+        self, evaluator: FamilyEvaluator | OrbitEvaluator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return each value without noise, and its variance."""
+        return self.fit(evaluator)[1][:2]
+
+    def fit(self, evaluator: FamilyEvaluator | OrbitEvaluator) -> tuple[Levels, Fit]:
+        """Return the values at each noise factor, and what they extrapolate to."""
+        levels, other = self._observe(evaluator)
+        live = np.flatnonzero(levels.variances[0])
+        result = np.zeros((4, len(other)))
+        result[0] = levels.values[0]
+        if self.decay.is_unknown:
+            result[1, live] = np.square(UNKNOWN * (1 + np.abs(result[0, live])))
+            result[1] = np.maximum(result[1], levels.variances[0])
+        elif len(live):
+            values, variances = (table.take(live, axis=1) for table in levels[1:3])
+            chosen = levels._replace(values=values, variances=variances)
+            result[:, live] = self.decay.extrapolate(chosen, _weights(evaluator)[live])
+        result[1] += np.minimum(other * np.exp(2 * result[3]), np.maximum(other, UNKNOWN**2))
+        return levels._replace(variances=levels.variances + other), Fit(*result)
+
+    def covariance(self, evaluators: Sequence[OrbitEvaluator]) -> np.ndarray:
+        """Return the covariance: the shots' own, stretched, plus what the common rates add."""
+        stretch, shared = np.concatenate([self._parts(e) for e in evaluators], axis=1)
+        own = self._levels[0].covariance(evaluators)
+        return own * np.outer(stretch, stretch) + np.outer(shared, shared)
+
+    def variance_of_sum(self, total: SumEvaluator) -> np.ndarray:
+        """Return the variance of each entry's mean, as `covariance` implies it."""
+        stretched, common = [], np.zeros(total.size)
+        for part, factors in total.parts:
+            stretch, shared = self._parts(part).reshape(2, *factors.shape)
+            stretched.append((part, factors * stretch))
+            common[part.entries] += (factors * shared).sum(axis=0)
+        return self._levels[0].variance_of_sum(SumEvaluator(stretched, total.size)) + common**2
+
+    def _parts(self, evaluator: OrbitEvaluator) -> np.ndarray:
+        """Return how much larger each value's own error is than the shots', and its shared one."""
+        fit, before = self.fit(evaluator)[1], self._levels[0].estimate(evaluator)[1]
+        before = np.where(before > 0, before, 1)
+        return np.array([np.sqrt((fit.variance - fit.shared**2) / before), fit.shared])
+
+    def _observe(self, evaluator: FamilyEvaluator | OrbitEvaluator) -> tuple[Levels, np.ndarray]:
+        """Return the values at each level, and the variance that is not their shots' own."""
+        values, variances, scatters = zip(
+            *(s.observe(evaluator) for s in self._levels), strict=True
+        )
+        for level, variance, own in zip(self._levels, variances, self._recalibrated, strict=True):
+            if own:
+                variance += level.readout_variance(evaluator)
+        other = self._levels[0].readout_variance(evaluator)
+        # A few blocks are placements, whose different noise is being removed.
+        if len(self._shots.blocks or ()) >= _TWIRL_BLOCKS:
+            other += scatters[0]
+        levels = Levels(self._factors, np.array(values), np.array(variances), len(self._shots))
+        return levels, other * (variances[0] > 0)
+
+
+def _weights(evaluator: FamilyEvaluator | OrbitEvaluator) -> np.ndarray:
+    return evaluator.columns.profiles.weights[evaluator.columns.orbit]
