@@ -119,3 +119,8 @@ def test_an_estimator_serves_z_models_but_gives_no_shots():
     assert model(GRAPH, ANGLES)[0, 0] == pytest.approx(truth("Z^2"), abs=0.005)
     with pytest.raises(TypeError, match="gives no shots"):
         model.sample(GRAPH, ANGLES)
+
+
+def test_a_graph_too_large_for_the_device_is_refused_before_its_bases_are_chosen():
+    with pytest.raises(ValueError, match="does not fit on fake_boston"):
+        estimate_orbits(qg.qaoa(1), nx.cycle_graph(6000), None, "X Y", backend="FakeBoston")

@@ -2,6 +2,7 @@ import json
 import shutil
 from pathlib import Path
 
+import networkx as nx
 import pytest
 from execution import calls_v1
 from numpy.testing import assert_allclose
@@ -41,6 +42,11 @@ def test_every_run_opens_without_a_backend(old):
                 run.result()
         else:
             assert len(run.result()) == len(stored["keys"])
+
+
+def test_orbits_that_no_estimator_could_take_do_not_mind_an_older_store(old):
+    preview = qg.plan(qg.qaoa(1), nx.path_graph(60), backend="FakeBoston", store=old, orbits="X^30")
+    assert preview.shots == 4096
 
 
 def test_the_preview_counts_what_an_estimator_job_holds(old):

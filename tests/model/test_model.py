@@ -125,3 +125,15 @@ def test_an_exact_model_has_no_errors():
         for expected, value, error in zip(*parts, strict=True):
             assert_allclose(value, expected, atol=1e-14)
             assert_array_equal(error, np.zeros(expected.shape), strict=True)
+
+
+def test_a_tolerance_gives_errors_that_cover_the_truth_and_gradients():
+    graph, angles = nx.random_regular_graph(3, 12, seed=1), [0.1, 0.3, 0.15, 0.2, 0.2, 0.1]
+    exact = qg.Model(qg.qaoa(3), [ZZ, {ZZ: -3}])
+    model = exact.on(tolerance=0.05, engine="approximate")
+    values, errors = model.evaluate(graph, angles)
+    assert 0 < errors[0, 0] <= 0.05
+    assert errors[0, 1] == pytest.approx(3 * errors[0, 0])
+    assert np.all(abs(values - exact(graph, angles)) <= 2 * errors)
+    assert_allclose(model.jacobian(graph, angles)[0], exact.jacobian(graph, angles)[0], atol=0.3)
+    assert "within 0.05" in repr(model)

@@ -11,6 +11,7 @@ from qiskit import QuantumCircuit
 from qiskit.primitives import BitArray
 from qiskit.providers import BackendV2
 
+from qgraph_qiskit._util.progress import announce
 from qgraph_qiskit.execution.backends.base import RAW, Backend, Circuit
 from qgraph_qiskit.execution.backends.runner import Advance, LocalRunner
 
@@ -102,7 +103,9 @@ class FakeRunner(LocalRunner):
         """Return the shots of one of the circuit's rows, before readout."""
         from qgraph_qiskit.hardware.noise.trajectories import Trajectories
 
-        return Trajectories(self._steps(row)).bits(shots, rng)
+        trajectories, title = Trajectories(self._steps(row)), circuit.task and circuit.task.title
+        announce(trajectories.seconds(shots), lambda: f"{title} on {self.backend.name}")
+        return trajectories.bits(shots, rng)
 
     def _steps(self, circuit: QuantumCircuit) -> "Steps":
         from qgraph_qiskit.hardware.noise.steps import to_steps

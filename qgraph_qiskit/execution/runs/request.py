@@ -19,8 +19,11 @@ from qgraph_qiskit.execution.runs.run import Run
 from qgraph_qiskit.execution.runs.store import DEFAULT_STORE, FolderStore, MemoryStore
 from qgraph_qiskit.execution.tasks import Task, digest
 from qgraph_qiskit.graphs import Graph
+from qgraph_qiskit.hardware import check_size
 from qgraph_qiskit.symmetry import Orbit
 from qgraph_qiskit.symmetry.orbit import as_orbits, check_inputs
+
+_STORED = ("position", "shift", "key", "ranges", "mitigations")
 
 
 def make_run(
@@ -47,19 +50,20 @@ def make_run(
     if orbits is not None:
         orbits = tuple(dict.fromkeys(as_orbits(orbits)))
         check_inputs(orbits, [task.graph for task in tasks if task.graph])
+        # Choosing the bases of a graph that is far too large would take long.
+        for task in tasks:
+            if backend.device and task.graph and task.num_bits > backend.device.num_qubits:
+                check_size(task.graph, backend.device)
     _check_suited(backend, options, orbits)
     options = _settled(options, backend)
-    store: Any = backend.paid if options.store is None else options.store
-    store = (
-        MemoryStore() if store is False else FolderStore(DEFAULT_STORE if store is True else store)
-    )
-    ledger = Ledger(store)
+    place = backend.paid if options.store is None else options.store
+    folder = DEFAULT_STORE if isinstance(place, bool) else place
+    ledger = Ledger(store := MemoryStore() if place is False else FolderStore(folder))
     if record and ledger.damaged:
         # The keys depend on what the store holds.
         runner.audit(ledger)
-    tasks = _keyed(
-        tasks, orbits, Keys(options, backend, list(ledger.stored.values())), backend, former
-    )
+    keys = Keys(options, backend, list(ledger.stored.values()))
+    tasks = _keyed(tasks, orbits, keys, backend, former)
     reading = None if orbits is None else {"orbits": list(map(str, orbits)), "normalize": normalize}
     run = Run(
         tasks,
@@ -173,17 +177,23 @@ def _keyed(
         return wanted
     identities = former() if former else [task.identity() for task in tasks]
     if orbits is not None:
-        # Only an estimator could send the rest of these.
-        tasks = [for_estimator(task, orbits) for task in tasks]
+        # Only an estimator could send the rest of these, and none took so many strings.
+        tasks = [
+            for_estimator(task, orbits) if _few_strings(task, orbits) else task for task in tasks
+        ]
         tasks = tasks if backend.estimates else [replace(task, program=None) for task in tasks]
         labels = [task.strings.paulis.to_labels() if task.strings else None for task in tasks]
         identities = [own and [*i, *own] for i, own in zip(identities, labels, strict=True)]
     begun = {task.result for task in wanted if keys.is_held(task)}
-    older = {
-        t.result: t for t in keys.of_version1(tasks, identities) if t and t.result not in begun
-    }
+    found = filter(None, keys.of_version1(tasks, identities))
+    older = {task.result: task for task in found if task.result not in begun}
     kept = [task for task in wanted if task.result not in older]
     return sorted([*kept, *older.values()], key=lambda task: task.result)
+
+
+def _few_strings(task: Task, orbits: Sequence[Orbit]) -> bool:
+    sizes = (len(o.assignments(task.graph)[1]) * o.placements(task.num_bits) for o in orbits)
+    return sum(sizes) <= 10**6
 
 
 def _reader(tasks: Sequence[Task], reading: Any) -> Callable[[Results], list[Any]]:
@@ -199,23 +209,17 @@ def _described(run: Run) -> dict[str, Any]:
     graphs: dict[int, tuple[int, Graph]] = {}
     tasks = []
     for task in run.tasks:
-        item = {
-            name: getattr(task, name)
-            for name in ("position", "shift", "key", "ranges", "mitigations")
-        }
+        item = {name: getattr(task, name) for name in _STORED}
         if task.encoding and task.graph and not (task.shift or task.strings):
             item["encoding"] = encodings.setdefault(task.encoding, len(encodings))
             item["graph"] = graphs.setdefault(id(task.graph), (len(graphs), task.graph))[0]
             item |= {"params": task.params.tolist(), "basis": task.basis}
         tasks.append(item)
     backend = run.runner.backend
+    origin = {"backend": backend.identity(), "address": backend.address, "remote": backend.remote}
     return {
         "settings": run.options.to_dict(),
-        "origin": {
-            "backend": backend.identity(),
-            "address": backend.address,
-            "remote": backend.remote,
-        },
+        "origin": origin,
         "encodings": [encoding.to_dict() for encoding in encodings],
         "graphs": [graph.to_dict() for _, graph in graphs.values()],
         "tasks": tasks,
