@@ -51,16 +51,17 @@ class _Work(NamedTuple):
     choice: Choice
     need: Need
 
-    def job(self, graph: Graph) -> Job:
+    def job(self, graph: Graph, lone: bool = False) -> Job:
         """Set-up is often most of the time, so it is kept for a graph that will come again.
 
-        That is any graph in training, and a large one between its check and its run.
+        That is any graph in training, a `lone` one, as in an optimiser's loop, and a large one
+        between its check and its run.
         """
 
         def make() -> Job:
             return Job(self.encoding.program(graph), self.orbits, self.choice, self.need)
 
-        if self.need == "values" and graph.num_nodes <= _SIDE_BY_SIDE:
+        if self.need == "values" and not lone and graph.num_nodes <= _SIDE_BY_SIDE:
             return make()
         return _JOBS.get((self.encoding.digest, graph.digest, *self[1:]), make)
 
@@ -98,6 +99,7 @@ class _Work(NamedTuple):
                     self.choice.engine == name,
                     self.choice.allows,
                     lambda some: self.refuse(graphs, [left[k] for k in some], first),
+                    self.job,
                     advance,
                 )
                 done.update((left[k], found) for k, found in engine.evaluate_many(batch).items())
@@ -158,8 +160,8 @@ def iter_estimates(
     size = _STREAMED * (64 if spreading() else 1) if isinstance(graphs, Iterator) else None
     stream, first = iter_graphs(graphs), 0
 
-    def estimates(graph: Graph, _: object) -> tuple[Values, Values | None]:
-        values, _, errors = work.job(graph).evaluate(angles, normalize)
+    def estimates(graph: Graph, lone: bool) -> tuple[Values, Values | None]:
+        values, _, errors = work.job(graph, lone).evaluate(angles, normalize)
         return values, errors
 
     while batch := list(itertools.islice(stream, size)):
@@ -171,7 +173,7 @@ def iter_estimates(
             )
             yield from map(done.__getitem__, range(len(batch)))
         else:
-            yield estimates(batch[0], None)
+            yield estimates(batch[0], True)
         first += len(batch)
 
 
@@ -275,7 +277,7 @@ def _once_each(work: _Work, function: Callable[[Graph, Any], Any], graphs: list[
     """Return the values and errors of each graph, as copies for one that has come before."""
     keys = [graph.digest for graph in graphs]
     distinct = dict(zip(keys, graphs, strict=True))
-    results = _over(work, function, [(graph, None) for graph in distinct.values()])
+    results = _over(work, function, [(graph, False) for graph in distinct.values()])
     found = dict(zip(distinct, results, strict=True))
     return [
         found[key]

@@ -51,7 +51,7 @@ class Choice:
         return (
             cost.seconds < (self.max_seconds or _WEEK)
             and cost.bytes <= (self.max_memory or math.inf)
-            and fits(cost.bytes)
+            and (fits(cost.bytes) if cost.room is None else cost.bytes <= cost.room)
         )
 
 
@@ -74,11 +74,11 @@ def choose(tasks: Sequence[Task], choice: Choice = ANY) -> tuple[Task, Cost]:
             if (cost := engine_named(name).cost(task, rival)) is None or cost.seconds >= rival:
                 continue
             if choice.allows(cost):
-                best = task, Cost(cost.seconds, cost.bytes, name)
+                best = task, Cost(cost.seconds, cost.bytes, name, cost.room)
                 if cost.seconds <= _TRIFLE or task.program.num_qubits <= SMALL:
                     return best
             else:
-                refused[name] = min(cost, refused.get(name, cost))
+                refused[name] = min(cost, refused.get(name, cost), key=lambda c: c.seconds)
     if best:
         return best
     if choice.engine and not refused:
@@ -93,11 +93,12 @@ def _refusal(task: Task, costs: dict[str, Cost], choice: Choice) -> str:
     free = int(min(available_memory(), choice.max_memory or math.inf))
     limit = f"max_seconds={choice.max_seconds:g}" if choice.max_seconds else "a week"
     reasons = []
-    for name, (seconds, size, _) in costs.items():
-        if size <= free:
+    for name, (seconds, size, _, room) in costs.items():
+        room = free if room is None else int(min(room, choice.max_memory or math.inf))
+        if size <= room:
             reasons.append(f"{name} would take more than {limit} ({seconds:.2g} s)")
-        elif name == STATEVECTOR:
-            most = task.program.num_qubits - math.ceil(math.log2(size) - math.log2(max(free, 1)))
+        elif name in (STATEVECTOR, "gpu"):
+            most = task.program.num_qubits - math.ceil(math.log2(size) - math.log2(max(room, 1)))
             reasons.append(f"{name} needs {_bytes(size)}, and fits at most {max(most, 0)} nodes")
         else:
             reasons.append(f"{name} needs about {_bytes(size)}")

@@ -60,11 +60,14 @@ class Job:
 
     def evaluate(self, params: np.ndarray, normalize: bool) -> Evaluation:
         """Return the values of all the orbits, and the map from their cotangents to a gradient."""
-        graph = self.program.graph
-        norms = None if normalize else [orbit.norm(graph) for orbit in self.live]
         if self.live and self._prepared is None:
             self._prepared = prepare(self.task, self.cost)
-        found, pull, errors = self._prepared.evaluate(params) if self.live else ([], None, None)
+        return self.completed(self._prepared.evaluate(params) if self.live else None, normalize)
+
+    def completed(self, evaluation: Evaluation | None, normalize: bool) -> Evaluation:
+        """Add the orbits that vanish to an engine's evaluation of the others, and scale it."""
+        graph, (found, pull, errors) = self.program.graph, evaluation or ([], None, None)
+        norms = None if normalize else [orbit.norm(graph) for orbit in self.live]
 
         def pullback(cotangents: Sequence[Any]) -> np.ndarray:
             arrays = [np.asarray(cotangent, dtype=float) for cotangent in cotangents]
@@ -72,7 +75,7 @@ class Job:
             check_cotangents(arrays, shapes, graph)
             arrays = [arrays[position] for position in self.positions]
             if pull is None or not any(map(np.count_nonzero, arrays)):
-                return np.zeros(len(params))
+                return np.zeros(self.program.num_params)
             return pull(_scaled(arrays, norms))
 
         return Evaluation(

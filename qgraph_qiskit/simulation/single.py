@@ -4,19 +4,21 @@ import functools
 import itertools
 import math
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from qgraph_qiskit._util.cache import Memo
 from qgraph_qiskit._util.checks import positive_number, whole_number
 from qgraph_qiskit._util.memory import fits
 from qgraph_qiskit.encoding import Encoding, Program
-from qgraph_qiskit.graphs import as_graph
+from qgraph_qiskit.graphs import Graph, as_graph
 from qgraph_qiskit.measurement import Estimates, Moments, Origin, family_values
 from qgraph_qiskit.measurement.moments import Families, family_layout
 from qgraph_qiskit.simulation.batch import check_request
-from qgraph_qiskit.simulation.choice import ANY, Choice, choose
+from qgraph_qiskit.simulation.choice import Choice, choose
 from qgraph_qiskit.simulation.engine import Cost, Task
 from qgraph_qiskit.simulation.job import Job, prepare
 from qgraph_qiskit.simulation.zeros import Symmetries, symmetries
@@ -25,6 +27,20 @@ from qgraph_qiskit.symmetry.orbit import Orbits, as_orbits
 
 # Beyond this weight M1-M3 come only from moments, and even listing the orbits would be slow.
 _HEAVIEST = 64
+# Up to this many nodes, setting up takes longer than running, and is kept for other angles.
+_MOST_KEPT = 18
+
+
+class _Route(NamedTuple):
+    """The chosen way to M1-M3 on one graph, and each family's mask of what need not vanish."""
+
+    task: Task
+    cost: Cost
+    prepared: Any
+    masks: list[np.ndarray]
+
+
+_ROUTES: Memo[_Route] = Memo(lambda route: 2**16 + 1000 * len(route.task.program.operations))
 
 
 def exact(
@@ -178,61 +194,73 @@ def _estimates(
     encoding: Encoding, graph: Any, params: ArrayLike | None, choice: Choice, **options: Any
 ) -> Estimates:
     angles, graph = check_request(encoding, params), as_graph(graph)
-    source = _Source(encoding.program(graph), angles, choice)
+    source = _Source(encoding, graph, angles, choice)
     estimates = Estimates(source, graph, origin=Origin(encoding.digest, angles), **options)
     estimates.families()
     return estimates
 
 
 class _Source:
-    """Keeps the program but no state, which may be gigabytes."""
+    """Keeps no state, which may be gigabytes."""
 
-    def __init__(self, program: Program, params: np.ndarray, choice: Choice) -> None:
-        self._program, self._params, self._choice = program, params, choice
+    def __init__(
+        self, encoding: Encoding, graph: Graph, params: np.ndarray, choice: Choice
+    ) -> None:
+        self._encoding, self._graph, self._params, self._choice = encoding, graph, params, choice
         self._moments: Moments | None = None
         self.engine = ""
         self.notes = [f"to within {choice.tolerance:g}"] if choice.tolerance else []
 
     def moments(self) -> Moments:
         if self._moments is None:
-            task = Task(self._program, need="moments")
-            self._moments = prepare(*choose([task], ANY)).moments(self._params)
+            task = Task(self._encoding.program(self._graph), need="moments")
+            limits = replace(self._choice, engine=None, tolerance=None)
+            self._moments = prepare(*choose([task], limits)).moments(self._params)
         return self._moments
 
     def families(self, max_weight: int | None) -> tuple[Families, Families]:
-        program = self._program
-        task, cost = choose(_family_tasks(program, max_weight, self._choice), self._choice)
-        masks = _columns(program.num_qubits, max_weight, symmetries(program))[1]
+        graph, choice = self._graph, self._choice
+
+        def plan() -> _Route:
+            program = self._encoding.program(graph)
+            task, cost = choose(_family_tasks(program, max_weight, choice), choice)
+            masks = _columns(graph.num_nodes, max_weight, symmetries(program))[1]
+            return _Route(task, cost, prepare(task, cost), masks)
+
+        if graph.num_nodes > _MOST_KEPT:
+            task, cost, prepared, masks = plan()
+        else:
+            key = self._encoding.digest, graph.digest, max_weight, choice
+            task, cost, prepared, masks = _ROUTES.get(key, plan)
         self.engine = cost.engine
         if task.need == "values":
-            values, _, errors = prepare(task, cost).evaluate(self._params)
-            return _tables(values, masks, program), _tables(errors, masks, program)
-        self._moments = moments = prepare(task, cost).moments(self._params)
-        tables = family_values(moments, program.graph, max_weight)
-        m1, m2, m3 = map(np.where, masks, tables, (0.0,) * 3)
-        return (m1, m2, m3), _tables(None, masks, program)
+            values, _, errors = prepared.evaluate(self._params)
+            return _tables(values, masks, graph), _tables(errors, masks, graph)
+        self._moments = moments = prepared.moments(self._params)
+        m1, m2, m3 = map(np.where, masks, family_values(moments, graph, max_weight), (0.0,) * 3)
+        return (m1, m2, m3), (np.zeros(m1.shape), np.zeros(m2.shape), np.zeros(m3.shape))
 
     def evaluate(self, orbits: Sequence[Orbit]) -> list[tuple[Any, Any]]:
-        job = Job(self._program, tuple(orbits), self._choice)
+        job = Job(self._encoding.program(self._graph), tuple(orbits), self._choice)
         values, _, errors = job.evaluate(self._params, True)
         return list(zip(values, errors or map(np.zeros_like, values), strict=True))
 
 
 def _family_tasks(program: Program, max_weight: int | None, choice: Choice) -> list[Task]:
     """Return the two ways to M1-M3: from the moments, or orbit by orbit."""
-    tasks = [Task(program, need="moments", tolerance=choice.tolerance)]
+    tasks = [Task(program, need="moments", **vars(choice))]
     if min(program.num_qubits, math.inf if max_weight is None else max_weight) <= _HEAVIEST:
         live, _ = _columns(program.num_qubits, max_weight, symmetries(program))
         tasks.append(Task(program, live, **vars(choice)))
     return tasks
 
 
-def _tables(found: list[np.ndarray] | None, masks: list[np.ndarray], program: Program) -> Families:
+def _tables(found: list[np.ndarray] | None, masks: list[np.ndarray], graph: Graph) -> Families:
     """Return M1, M2 and M3 with what was found in the masked columns, and zeros elsewhere."""
     tables = (
         np.zeros(len(masks[0])),
         np.zeros(len(masks[1])),
-        np.zeros((program.num_qubits, len(masks[2]))),
+        np.zeros((graph.num_nodes, len(masks[2]))),
     )
     if found:
         columns = iter(found)

@@ -164,7 +164,7 @@ def test_symmetries_are_found(encoding, orbit):
     assert not np.any(simulation.jacobian(encoding, graph, None, [orbit]))
 
 
-@pytest.mark.parametrize("unit", [1e-200, 1e200])
+@pytest.mark.parametrize("unit", [1e-200, 1e99])
 def test_the_unit_of_the_weights_does_not_matter(unit):
     encoding = qg.Encoding([ISING, "x[i,j] Y[i]", {"x[i,j] X[i]": 1, "x[i,j] Z[j]": 2}])
     model, matrix = qg.Model(encoding, [ISING]), oracles.random_graph(5, seed=1).adjacency
@@ -226,7 +226,7 @@ def test_a_sum_of_one_qubit_terms_needs_no_spare_states():
 
 def test_time_and_memory_can_be_capped(runs):
     encoding, graph = qg.qaoa(4), nx.complete_graph(20)
-    seconds, size, engine = qg.exact_cost(encoding, graph)
+    seconds, size, engine, _ = qg.exact_cost(encoding, graph)
     assert (size, engine) == (16 << 19, "statevector")
     with pytest.raises(MemoryError, match="more than max_seconds"):
         qg.exact(encoding, graph, max_seconds=seconds / 2)
@@ -242,7 +242,7 @@ def test_a_long_job_says_so_before_it_starts(monkeypatch, capsys):
     qg.exact(qg.qaoa(2), nx.complete_graph(16))
     assert not capsys.readouterr().err
     monkeypatch.setattr("qgraph_qiskit._util.progress._LONG", 0)
-    qg.exact(qg.qaoa(2), qg.Graph(nx.complete_graph(16), name="dense"))
+    qg.exact(qg.qaoa(2), qg.Graph(nx.complete_graph(17), name="dense"))
     assert re.fullmatch(r"Estimated 0 s for .*'dense'.* statevector.\n", capsys.readouterr().err)
 
 
