@@ -7,6 +7,7 @@ import math
 import os
 import platform
 import re
+import stat
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
@@ -18,7 +19,13 @@ from typing import IO, Any
 import numpy as np
 
 import qgraph_qiskit
-from qgraph_qiskit._util.files import atomic_write, check_format, format_header
+from qgraph_qiskit._util.files import (
+    atomic_write,
+    check_format,
+    check_writable,
+    format_header,
+    read_npz,
+)
 
 FORMAT_VERSION = 1
 SUFFIXES = (".csv", ".npz", ".json")
@@ -146,13 +153,26 @@ def check_destination(path: str | os.PathLike[str]) -> Path:
     folder = next(parent for parent in target.absolute().parents if parent.exists())
     if not folder.is_dir() or not os.access(folder, os.W_OK):
         raise PermissionError(f"Cannot write {target}: {folder} is not a writable folder.")
+    if target.is_file():
+        check_writable(target)
     return target
 
 
 def check_not_input(target: Path, inputs: Sequence[Path]) -> None:
-    """Refuse to write over a file that the results were made from."""
-    if target.exists() and any(path.exists() and target.samefile(path) for path in inputs):
+    """Refuse to write to a file that the results are made from. `-` is a standard stream."""
+    if _is_among(target, inputs):
         raise ValueError(f"The output would overwrite the input {target}. Choose another name.")
+
+
+def _is_among(target: Path, inputs: Sequence[Path]) -> bool:
+    def identity(path: Path, stream: int) -> tuple[int, int] | None:
+        with suppress(OSError):
+            found = os.stat(stream if str(path) == "-" else path)
+            return (found.st_dev, found.st_ino) if stat.S_ISREG(found.st_mode) else None
+        return None
+
+    own = identity(target, 1)
+    return own is not None and any(identity(path, 0) == own for path in inputs)
 
 
 def write_report(
@@ -162,11 +182,13 @@ def write_report(
 
     NPZ and JSON hold everything in one file. `out.csv` holds the main table, with each other
     table in `out.NAME.csv` and the settings in `out.settings.json`. Figures go to `out.NAME.png`.
-    No file appears or changes until all are complete, and none replaces one of `inputs`.
+    No file appears or changes until all are complete, and none replaces one of `inputs`. Then the
+    side files of an earlier report of this name are removed, if this one has no such part.
     """
     target = check_destination(path)
     target.parent.mkdir(parents=True, exist_ok=True)
     files: dict[Path, IO[bytes]] = {}
+    earlier = _side_files(target)
     with ExitStack() as stack:
 
         def create(suffix: str) -> IO[bytes]:
@@ -187,7 +209,32 @@ def write_report(
         # A full disk must show before the first file is put in place.
         for file in files.values():
             file.flush()
+    for file in earlier:
+        if file not in files and not _is_among(file, inputs):
+            file.unlink(missing_ok=True)
     return list(files)
+
+
+def _side_files(target: Path) -> list[Path]:
+    """Return the tables and figures that the report now at `target` says it has beside it."""
+    suffix = target.suffix.lower()
+    holder = target.with_name(f"{target.stem}.settings.json") if suffix == ".csv" else target
+    if not holder.is_file():
+        return []
+    try:
+        if suffix == ".npz":
+            with np.load(holder) as arrays:
+                text = arrays["metadata"].item()
+        else:
+            with holder.open() as file:
+                text = file.read() if suffix == ".csv" else file.readline() + "}}"
+        header = json.loads(text)
+        check_format(header, "report", FORMAT_VERSION)
+    except (EOFError, KeyError, OSError, TypeError, ValueError, zipfile.BadZipFile):
+        return []
+    tables = list(header["columns"])[1:] if suffix == ".csv" else []
+    names = [f"{name}.csv" for name in tables] + [f"{n}.png" for n in header.get("figures", ())]
+    return [target.with_name(f"{target.stem}.{name}") for name in names]
 
 
 def write_csv(table: Table, file: IO[bytes]) -> None:
@@ -227,6 +274,7 @@ def _header(report: Report) -> dict[str, Any]:
         "versions": report.versions,
         "summary": report.summary,
         "columns": {name: list(table) for name, table in report.tables.items()},
+        "figures": list(report.figures),
     }
 
 
@@ -292,17 +340,15 @@ def read_report(path: str | os.PathLike[str]) -> Report:
     """Open a report that was written as NPZ or JSON."""
     source = Path(path).expanduser()
     if source.suffix.lower() == ".npz":
-        with np.load(source, allow_pickle=False) as arrays:
-            data = json.loads(arrays["metadata"].item()) if "metadata" in arrays else None
-            check_format(data, "report", FORMAT_VERSION)
-            tables = {
-                name: {key: arrays[f"{name}/{key}"] for key in keys}
-                for name, keys in data["columns"].items()  # type: ignore[index]
-            }
+        data, arrays = read_npz(source, "report", FORMAT_VERSION, "metadata")
+        tables = {
+            name: {key: arrays[f"{name}/{key}"] for key in keys}
+            for name, keys in data["columns"].items()
+        }
     elif source.suffix.lower() == ".json" and not source.name.endswith(".settings.json"):
         data = json.loads(source.read_bytes())
         check_format(data, "report", FORMAT_VERSION)
         tables = data["tables"]
     else:
         raise ValueError(f"path must be an NPZ or JSON report, got {source}. pandas reads the CSV.")
-    return Report(tables, **{key: data[key] for key in ("summary", "settings", "versions")})  # type: ignore[index]
+    return Report(tables, **{key: data[key] for key in ("summary", "settings", "versions")})

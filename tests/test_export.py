@@ -98,3 +98,15 @@ def test_a_long_column_keeps_one_type_and_is_never_copied_whole(tmp_path, suffix
     frame = read_report(tmp_path / f"out.{suffix}").frame()
     assert list(map(str, frame["late text"])) == list(map(str, table["late text"]))
     np.testing.assert_array_equal(frame["late gap"], [1] * count + [np.nan])
+
+
+@pytest.mark.parametrize("suffix", ["csv", "npz", "json"])
+def test_a_rewritten_report_leaves_no_stale_figure(tmp_path, suffix):
+    from matplotlib.figure import Figure
+
+    tables, path = report().tables, tmp_path / f"out.{suffix}"
+    assert tmp_path / "out.loss.png" in write_report(
+        Report(tables, figures={"loss": Figure()}), path
+    )
+    written = write_report(Report(tables), path)
+    assert sorted(tmp_path.iterdir()) == sorted(written)

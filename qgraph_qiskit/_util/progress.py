@@ -5,12 +5,14 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 
 # Seconds: that a batch runs before it gets a bar, and that a step is estimated at to be announced.
 _SLOW, _LONG = 3.0, 10.0
+_logged: ContextVar[bool] = ContextVar("logged", default=False)
 
 
 def progress_bar(
@@ -21,16 +23,28 @@ def progress_bar(
     from tqdm import tqdm
 
     watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+    logged = progress is None and not watched and _logged.get()
     return tqdm(
         total=total,
         desc=label,
         unit=f" {unit}",
         unit_scale=(total or 0) >= 10_000,
-        disable=not (watched if progress is None else progress),
-        delay=0 if progress else 0.5,
+        disable=not (watched or logged if progress is None else progress),
+        delay=0 if progress else _SLOW if logged else 0.5,
+        mininterval=2 * _SLOW if logged else 0.1,
         miniters=0,
         **options,
     )
+
+
+@contextmanager
+def logged_progress() -> Iterator[None]:
+    """Let slow steps report every few seconds even where stderr is a file, as commands do."""
+    token = _logged.set(True)
+    try:
+        yield
+    finally:
+        _logged.reset(token)
 
 
 @contextmanager

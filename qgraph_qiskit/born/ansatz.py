@@ -5,23 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+
+from qgraph_qiskit._util.checks import whole_number
 
 if TYPE_CHECKING:
     from qiskit import QuantumCircuit
 
 # Training holds about eight vectors of 2**n doubles: 4 GB at this width.
 MAX_QUBITS = 26
-
-
-def check_count(name: str, value: Any, least: int) -> int:
-    """Return ``value`` as an int, if it is a whole number of at least ``least``."""
-    if not isinstance(value, Integral) or int(value) < least:
-        raise ValueError(f"{name} must be an integer of at least {least}, got {value!r}.")
-    return int(value)
 
 
 def check_width(num_qubits: int) -> None:
@@ -44,8 +38,9 @@ class Ansatz:
     layers: int
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "layers", check_count("layers", self.layers, 0))
-        check_width(check_count("num_qubits", self.num_qubits, 1))
+        object.__setattr__(self, "layers", whole_number("layers", self.layers, 0, 10_000))
+        object.__setattr__(self, "num_qubits", whole_number("num_qubits", self.num_qubits, 1))
+        check_width(self.num_qubits)
 
     @property
     def num_params(self) -> int:

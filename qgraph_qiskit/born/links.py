@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from qgraph_qiskit.born.ansatz import check_count
+from qgraph_qiskit._util.checks import whole_number
 from qgraph_qiskit.born.distribution import JointDistribution, as_distribution
 from qgraph_qiskit.born.sources import Pair
 
@@ -57,7 +57,7 @@ def propose_links(pairs: Any, scores: Any, count: int, *, seed: Any = None) -> l
     absent = np.random.default_rng(seed).permutation(np.flatnonzero(joint.weights.toarray() == 0))
     # Single precision keeps the rounding noise of a predictor from deciding its ties.
     rounded = (scores.ravel()[absent] / (np.abs(scores).max() or 1)).astype(np.float32)
-    best = absent[np.argsort(-rounded, kind="stable")[: check_count("count", count, 0)]]
+    best = absent[np.argsort(-rounded, kind="stable")[: whole_number("count", count, 0)]]
     return joint.pairs(*np.divmod(best, joint.shape[1]))
 
 

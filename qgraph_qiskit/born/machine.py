@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from qgraph_qiskit._util.checks import whole_number
 from qgraph_qiskit._util.files import atomic_write, check_format, format_header
-from qgraph_qiskit.born.ansatz import Ansatz, check_count
+from qgraph_qiskit.born.ansatz import Ansatz
 from qgraph_qiskit.born.distribution import JointDistribution
 from qgraph_qiskit.born.losses import Objective
 from qgraph_qiskit.born.sampling import measure
@@ -101,7 +102,7 @@ class BornMachine:
         """Draw exactly ``count`` pairs from `distribution`."""
         table = self.probabilities()
         rng = np.random.default_rng(seed)
-        drawn = rng.choice(table.size, check_count("count", count, 0), p=table.ravel())
+        drawn = rng.choice(table.size, whole_number("count", count, 0), p=table.ravel())
         return self.target.pairs(*np.divmod(drawn, table.shape[1]))
 
     def run(

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from qgraph_qiskit.born.ansatz import Ansatz, check_count
+from qgraph_qiskit._util.checks import whole_number
+from qgraph_qiskit.born.ansatz import Ansatz
 
 
 def measure(
@@ -17,7 +18,7 @@ def measure(
     **options: Any,
 ) -> list[np.ndarray]:
     """Return each shot's basis-state index for each vector of angles, all sent together."""
-    check_count("shots", shots, 1)
+    shots = whole_number("shots", shots, 1)
     if options.get("mitigate_readout"):
         raise ValueError("A Born machine's shots are used as measured: leave mitigate_readout out.")
     if isinstance(backend, str) and backend == "native" and not options:

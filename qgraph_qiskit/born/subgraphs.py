@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from qgraph_qiskit.born.ansatz import check_count
+from qgraph_qiskit._util.checks import whole_number
 from qgraph_qiskit.born.distribution import JointDistribution, as_distribution
 
 
@@ -36,9 +36,9 @@ def grow_subgraphs(
     joint: JointDistribution, starts: Iterable[int], num_nodes: int, *, batch: int = 1
 ) -> Iterator[tuple[int, JointDistribution]]:
     """Yield (start, subgraph) for each prefix number in ``starts`` that reaches enough nodes."""
-    if check_count("num_nodes", num_nodes, 2) % 2:
+    if (num_nodes := whole_number("num_nodes", num_nodes, 2)) % 2:
         raise ValueError(f"num_nodes must be even, half for each side, got {num_nodes}.")
-    check_count("batch", batch, 1)
+    batch = whole_number("batch", batch, 1)
     weights = joint.weights
     links = weights, weights.T.tocsr()
     for start in starts:

@@ -8,8 +8,9 @@ from typing import Any, Literal
 
 import numpy as np
 
+from qgraph_qiskit._util.checks import whole_number
 from qgraph_qiskit._util.progress import progress_bar
-from qgraph_qiskit.born.ansatz import Ansatz, check_count
+from qgraph_qiskit.born.ansatz import Ansatz
 from qgraph_qiskit.born.distribution import JointDistribution, as_distribution
 from qgraph_qiskit.born.losses import Loss, Objective
 from qgraph_qiskit.born.machine import BornMachine
@@ -75,7 +76,7 @@ def fit(
     method, loss = _choices(method, loss, on_shots)
     _check_options(options, on_shots, seed)
     objective = Objective(target.state(), smoothing=smoothing, floor=floor)
-    steps = check_count("steps", steps, 0)
+    steps = whole_number("steps", steps, 0)
     if layers is None:
         layers = _default_layers(target, method, initial_params)
     ansatz = Ansatz(target.num_qubits, layers)

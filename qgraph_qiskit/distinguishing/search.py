@@ -27,10 +27,11 @@ from qgraph_qiskit.distinguishing.result import Distinction, Skipped, Stage
 from qgraph_qiskit.distinguishing.store import RowStore
 from qgraph_qiskit.distinguishing.tiers import Observables, Tier
 from qgraph_qiskit.encoding import Angle, Encoding, Pulse, qaoa
-from qgraph_qiskit.graphs import Graph, as_graphs
+from qgraph_qiskit.graphs import Graph, as_graphs, check_categories
 from qgraph_qiskit.simulation.batch import check_request
 from qgraph_qiskit.symmetry import Orbit
 
+MAX_DEPTH = 200
 SETTINGS = 3
 SECONDS = 2.0
 # A chunk is what a worker gets at once, and the most that an interruption loses.
@@ -89,11 +90,13 @@ def distinguish(
     if not isinstance(seconds, int | float | np.number) or not seconds >= 0:
         raise ValueError(f"seconds must be a number of at least 0, got {seconds!r}.")
     max_weight = None if max_weight is None else whole_number("max_weight", max_weight)
-    max_depth = None if max_depth is None else whole_number("max_depth", max_depth, 1)
+    max_depth = None if max_depth is None else whole_number("max_depth", max_depth, 1, MAX_DEPTH)
     settings, seed = whole_number("settings", settings, 1), whole_number("seed", seed)
     wanted, encodings = Observables.parse(observables, max_weight), deepened(encoding, max_depth)
     given = None if params is None else _given_angles(encodings, params)
-    search = _Search(as_graphs(graphs), wanted, seconds if wanted.open_ended else math.inf, store)
+    graphs = as_graphs(graphs)
+    check_categories((name for name, _ in _inputs(encoding, wanted)), graphs)
+    search = _Search(graphs, wanted, seconds if wanted.open_ended else math.inf, store)
     search.refuse_early(encoding)
     search.inputs = _inputs(encoding, wanted) if skip_copies else []
     for depth, deeper in encodings.items():

@@ -3,13 +3,12 @@
 import hashlib
 import json
 import os
-import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
-from qgraph_qiskit._util.files import atomic_write, check_format, format_header
+from qgraph_qiskit._util.files import DamagedFileError, format_header, read_npz, write_npz
 from qgraph_qiskit.encoding import Encoding
 from qgraph_qiskit.symmetry import Orbit
 
@@ -41,14 +40,11 @@ class RowStore:
         rows: dict[str, np.ndarray] = {}
         for path in sorted(self._folder.glob("[0-9a-f]*.npz")):
             try:
-                with path.open("rb") as file, np.load(file, allow_pickle=False) as arrays:
-                    header = json.loads(arrays["header"].item())
-                    contents = dict(arrays)
-            except (zipfile.BadZipFile, EOFError, KeyError, ValueError) as error:
+                _, contents = read_npz(path, _KIND, FORMAT_VERSION)
+            except DamagedFileError as error:
                 raise ValueError(
                     f"{path} is damaged. Delete it to compute its part again."
                 ) from error
-            check_format(header, _KIND, FORMAT_VERSION)
             rows.update(
                 zip(contents["digests"].astype(str).tolist(), contents["rows"], strict=True)
             )
@@ -56,11 +52,9 @@ class RowStore:
 
     def write(self, digests: list[str], rows: np.ndarray) -> None:
         """Keep the rows of some graphs."""
-        header = json.dumps(format_header(_KIND, FORMAT_VERSION) | self._task)
-        with atomic_write(self._folder / f"{_short_hash(digests)}.npz") as file:
-            np.savez(
-                file, header=np.array(header.encode()), digests=np.array(digests, "S"), rows=rows
-            )
+        header = format_header(_KIND, FORMAT_VERSION) | self._task
+        arrays = {"digests": np.array(digests, "S"), "rows": rows}
+        write_npz(self._folder / f"{_short_hash(digests)}.npz", header, arrays)
 
 
 def _short_hash(data: list) -> str:

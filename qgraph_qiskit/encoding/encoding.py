@@ -90,6 +90,13 @@ class Encoding:
         return len(self.param_names)
 
     @property
+    def inputs(self) -> set[str]:
+        """The names of the tensors that the layers read, such as `x` and `element=C`."""
+        orbits = [orbit for generator in self._generators for orbit, _ in generator]
+        orbits += [o for layer in self.layers if isinstance(layer, Pulse) for o in layer.orbits]
+        return {orbit.input for orbit in orbits if orbit.input}
+
+    @property
     def default_params(self) -> np.ndarray:
         """Generic angles between 0.1 and 0.4: the k-th is 0.1 + 0.3 frac((k + 2) / φ)."""
         return 0.1 + 0.3 * (np.arange(2, self.num_params + 2) * _GOLDEN % 1)

@@ -59,9 +59,11 @@ class Evolution:
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> "Evolution":
         """Rebuild a layer from `to_dict`."""
-        # Padding keeps apart equal orbits that were spelled differently.
-        terms = {text + " " * k: value for k, (text, value) in enumerate(data["terms"])}
-        return cls(terms, data["steps"], data["tolerance"], angle=data["angle"])
+        # One by one, as a mapping would merge equal orbits.
+        pieces = [cls({text: value}) for text, value in data["terms"]]
+        layer = cls(dict(data["terms"]), data["steps"], data["tolerance"], angle=data["angle"])
+        layer.terms = tuple(term for piece in pieces for term in piece.terms)
+        return layer
 
     def __repr__(self) -> str:
         (first, scale), *others = self.terms

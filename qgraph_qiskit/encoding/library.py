@@ -8,6 +8,7 @@ from qgraph_qiskit.encoding.encoding import Encoding
 from qgraph_qiskit.encoding.evolution import Evolution
 
 ISING = "x[i,j] Z[i] Z[j]"
+MAX_LAYERS = 10_000
 
 
 def qaoa(layers: int = 1) -> Encoding:
@@ -46,4 +47,4 @@ def skolik(layers: int = 1, node_feature: str = "alpha") -> Encoding:
 
 @lru_cache(maxsize=64, typed=True)
 def _repeated(layer: tuple[str | Evolution, ...], layers: int) -> Encoding:
-    return Encoding(layer * whole_number("layers", layers, 1))
+    return Encoding(layer * whole_number("layers", layers, 1, MAX_LAYERS))

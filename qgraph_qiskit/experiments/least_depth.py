@@ -36,6 +36,10 @@ class Config(Procedure):
             raise ValueError("The observables go under columns, such as columns.all = ['M1'].")
         return self
 
+    def inputs(self) -> list[Path]:
+        """Return the families' files."""
+        return [self.folder / family.file for family in self.families]
+
 
 def run(config: Config) -> Report:
     """Return a row for each family and column, and one for each stage."""

@@ -29,6 +29,10 @@ class Config(Procedure):
     categories: dict[str, Path] = Field(min_length=1)
     limit: PositiveInt | None = None
 
+    def inputs(self) -> list[Path]:
+        """Return the categories' files."""
+        return [self.folder / file for file in self.categories.values()]
+
 
 class _Pair(NamedTuple):
     category: str

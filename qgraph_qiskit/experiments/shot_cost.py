@@ -32,6 +32,10 @@ class Config(Experiment):
     evaluations: PositiveInt = 400
     trials: PositiveInt = 1000
 
+    def inputs(self) -> list[Path]:
+        """Return the pairs' files."""
+        return [self.folder / name for name in self.files]
+
 
 def run(config: Config) -> Report:
     """Return a row for each pair and choice of angles."""

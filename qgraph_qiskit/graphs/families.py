@@ -6,6 +6,7 @@ from collections.abc import Callable
 import networkx as nx
 import numpy as np
 
+from qgraph_qiskit._util.checks import whole_number
 from qgraph_qiskit.graphs.convert import check_num_nodes
 from qgraph_qiskit.graphs.graph import Graph
 
@@ -121,8 +122,7 @@ def _numbered(graph: nx.Graph, name: str) -> Graph:
 
 def _on_torus(size: int, joined: Callable[[int, int], bool], name: str) -> Graph:
     """Join two cells of a square board according to the step between them."""
-    if size < 1:
-        raise ValueError(f"size must be at least 1, got {size}.")
+    size = whole_number("size", size, 1)
     edges = [
         (u, v)
         for u, v in itertools.combinations(range(size * size), 2)

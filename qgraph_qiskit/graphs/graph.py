@@ -1,7 +1,9 @@
 """The one graph type that every part works on."""
 
+import copy
+import difflib
 import hashlib
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence, Sized
 from functools import cached_property, lru_cache
 from types import MappingProxyType
 from typing import Any
@@ -9,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from qgraph_qiskit._util.checks import whole_number
 from qgraph_qiskit.graphs.attributes import attach
 from qgraph_qiskit.graphs.convert import (
     Parts,
@@ -49,6 +52,7 @@ class Graph:
     label: Any
     _arcs: Feature
     _features: dict[str, Feature]
+    _declared: frozenset[str] = frozenset()
 
     def __init__(
         self,
@@ -66,6 +70,7 @@ class Graph:
                 f"got {type(data).__name__}, whose weights are fixed."
             )
         if isinstance(data, Graph):
+            self._declared = data._declared
             data = Parts(data.nodes, data._arcs, data._features, data.name, data.label)
         parts = data if isinstance(data, Parts) else convert(data, weight)
         self._nodes = _checked_nodes(parts.nodes, nodes)
@@ -99,7 +104,7 @@ class Graph:
             directed: If False, each pair is an edge that stands for both directions.
             **details: `features`, `name` and `label`, as for the constructor.
         """
-        labels = range(nodes) if isinstance(nodes, int | np.integer) else nodes
+        labels = nodes if isinstance(nodes, Sized) else range(whole_number("nodes", nodes))
         check_num_nodes(len(labels))
         given = np.asarray(arcs) if np.size(arcs) else np.empty((0, 2), np.intp)
         pairs = given.astype(np.intp)
@@ -204,6 +209,21 @@ class Graph:
         """Return a copy with more features, given as for the constructor."""
         return Graph(self, features=features)
 
+    def with_categories(self, channels: Iterable[str]) -> "Graph":
+        """Return a copy on which channels like `element=N` read zero though no graph has them."""
+        result = copy.copy(self)
+        result._declared = self._declared.union(channels)
+        return result
+
+    def knows(self, channel: str) -> bool:
+        """Return whether a category occurs here, in this graph's TU set, or has been declared."""
+        base, _, category = channel.partition("=")
+        feature = self._features.get(base)
+        return channel in self._declared or (
+            feature is not None
+            and (category in (feature.categories or ()) or category in map(str, feature.span or ()))
+        )
+
     def with_hyperedges(
         self,
         name: str,
@@ -237,7 +257,8 @@ class Graph:
         moves[kept] = np.arange(len(kept))
         features = {name: feature.renumbered(moves) for name, feature in self._features.items()}
         nodes = [self._nodes[i] for i in kept.tolist()]
-        return Graph(Parts(nodes, self._arcs.renumbered(moves), features, self.name, self.label))
+        result = Graph(Parts(nodes, self._arcs.renumbered(moves), features, self.name, self.label))
+        return result.with_categories(self._declared) if self._declared else result
 
     def permuted(self, order: ArrayLike) -> "Graph":
         """Return the relabelled graph whose adjacency is `adjacency[np.ix_(order, order)]`."""
@@ -321,6 +342,27 @@ def as_graphs(graphs: Any) -> list[Graph]:
 def is_graph(data: Any) -> bool:
     """Return whether `data` is one graph, as opposed to a collection of graphs."""
     return isinstance(data, Graph) or is_one_graph(data)
+
+
+def check_categories(inputs: Iterable[str | None], graphs: Iterable[Graph]) -> None:
+    """Refuse a category among the names of `inputs` that none of a call's graphs knows.
+
+    It would read zero throughout, and is most likely misspelt. Graphs are taken only until every
+    category has been seen.
+    """
+    missing, seen = {name for name in inputs if name and "=" in name}, set[str]()
+    for graph in graphs if missing else ():
+        if not (missing := {name for name in missing if not graph.knows(name)}):
+            return
+        seen.update(graph.channels)
+    # A feature that no graph has is another error, and reads zero on graphs without edges.
+    bases = {channel.partition("=")[0] for channel in seen if "=" in channel}
+    for name in sorted(name for name in missing if name.partition("=")[0] in bases):
+        raise ValueError(
+            f"No graph of this call has the category {name!r}; the nearest are "
+            f"{', '.join(difflib.get_close_matches(name, seen, 8, 0))}. To read it as zero, pass "
+            f"graph.with_categories([{name!r}])."
+        )
 
 
 def _converted(data: Any, where: str) -> Graph:

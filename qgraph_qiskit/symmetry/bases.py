@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
+from qgraph_qiskit._util.cache import Memo
 from qgraph_qiskit._util.checks import whole_number
 from qgraph_qiskit.symmetry.notation import LETTERS, Pattern
 from qgraph_qiskit.symmetry.orbit import Orbit
@@ -113,8 +114,14 @@ def _space(
     return _Space(num_nodes, weight, source, *orders, kept, undirected, loops)
 
 
-@lru_cache(maxsize=1024)
+_BASES: Memo[tuple[Orbit, ...]] = Memo(lambda orbits: 500 * (1 + len(orbits)))
+
+
 def _orbits(space: _Space) -> tuple[Orbit, ...]:
+    return _BASES.get(space, lambda: _listed(space))
+
+
+def _listed(space: _Space) -> tuple[Orbit, ...]:
     if (size := _dimension(space)) > MAX_DIMENSION:
         raise ValueError(
             f"This basis has {size:,} orbits; at most {MAX_DIMENSION:,} can be listed. "

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from qgraph_qiskit._util.cache import Memo
 from qgraph_qiskit.graphs import Graph, as_graph, is_graph
 from qgraph_qiskit.graphs.features import flat_entries, real_array
 from qgraph_qiskit.symmetry import classical
@@ -254,7 +255,11 @@ def _parsed(text: str) -> Orbit:
     return Orbit.from_pattern(parse(text))
 
 
-@lru_cache(maxsize=256)
+_UNIFORM: Memo[Strings] = Memo(
+    lambda strings: 200 + strings.qubits.nbytes + 16 * len(strings.qubits)
+)
+
+
 def _uniform_strings(orbit: Orbit, num_nodes: int) -> Strings:
     """The mixers are the same for all graphs of a size, and almost every encoding has one."""
-    return orbit._expand(Graph.from_arcs(num_nodes, []))
+    return _UNIFORM.get((orbit, num_nodes), lambda: orbit._expand(Graph.from_arcs(num_nodes, [])))

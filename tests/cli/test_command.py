@@ -110,3 +110,70 @@ def test_a_second_table_never_replaces_the_input(qgraph):
     result = qgraph("features g.nodes.csv -o g.csv --weight km --backend exact --nodes")
     assert "overwrite the input" in result.stderr
     assert {path.name: path.read_text() for path in Path().iterdir()} == {"g.nodes.csv": EDGES}
+
+
+@pytest.mark.parametrize("command", ["info", "distinguish", "features --backend exact"])
+def test_every_command_says_how_it_read_its_file(qgraph, command):
+    said = "Read as an edge list; nodes in 'source' and 'target'; weights in 'km'; undirected"
+    assert said in qgraph(f"{command} edges.csv --weight km").stdout
+    piped = qgraph(f"{command} edges.csv --weight km -o -")
+    assert said in piped.stderr and said not in piped.stdout
+
+
+def test_no_output_replaces_a_file_of_a_folder_or_standard_input(qgraph):
+    Path("d").mkdir()
+    Path("d/b.csv").write_text(EDGES)
+    Path("link.csv").symlink_to("d/b.csv")
+    for output in ("d/b.csv", "link.csv"):
+        assert "overwrite the input" in qgraph(f"info d --weight km -o {output}").stderr
+    command = [
+        sys.executable,
+        "-m",
+        "qgraph_qiskit",
+        "info",
+        "-",
+        "--weight",
+        "km",
+        "-o",
+        "d/b.csv",
+    ]
+    with Path("d/b.csv").open() as stdin:
+        result = subprocess.run(command, stdin=stdin, capture_output=True, text=True)
+    assert "overwrite the input" in result.stderr
+    assert Path("d/b.csv").read_text() == EDGES
+
+
+def test_a_rerun_removes_its_own_side_tables_and_no_others(qgraph):
+    Path("out.mine.csv").write_text("kept")
+    for more, expected in (("--nodes", {"nodes.csv"}), ("", set())):
+        qgraph(f"features edges.csv --weight km --backend exact -o out.csv {more}")
+        found = {path.name.removeprefix("out.") for path in Path().glob("out.*")}
+        assert found == {"csv", "settings.json", "mine.csv", *expected}
+
+
+def test_a_category_must_occur_in_some_graph(qgraph):
+    Path("set.csv").write_text("graph,source,target,by\nG,1,2,road\nH,1,2,rail\n")
+    line = "features set.csv --backend exact -o - --observable"
+    values = pd.read_csv(io.StringIO(qgraph(line, "by=rail[i,j] Z[i] Z[j]").stdout)).iloc[:, -1]
+    assert values[0] == 0 != values[1]
+    assert "category 'by=rial'" in qgraph(line, "by=rial[i,j] Z[i] Z[j]").stderr
+
+
+def test_x_observables_from_shots(qgraph):
+    result = qgraph("features edges.csv --weight km --angles 0,0 --observable X --shots 50 -o -")
+    assert pd.read_csv(io.StringIO(result.stdout))["X"].tolist() == [1]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "features --layers 100000000",
+        "features --generator X --layers 100000000",
+        "distinguish edges.csv --weight km --max-depth 100000000",
+    ],
+)
+def test_an_absurd_depth_is_refused(qgraph, line):
+    result = qgraph(line)
+    assert result.exit_code == 1 and "100000000" in result.stderr
+    with pytest.raises(ValueError, match="layers"):
+        qg.qaoa(10**8)

@@ -183,7 +183,7 @@ def test_newer_and_damaged_files_are_refused(tmp_path):
     (path,) = tmp_path.glob("*/*.npz")
     with np.load(path) as file:
         arrays = dict(file)
-    header = json.loads(arrays["header"].item()) | {"version": 2}
+    header = json.loads(arrays["header"].tobytes()) | {"version": 2}
     np.savez(path, **arrays | {"header": json.dumps(header)})
     with pytest.raises(ValueError, match="Upgrade"):
         stored_run(tmp_path)
@@ -280,7 +280,7 @@ def test_tiny_weights_do_not_blow_up_the_other_terms_of_their_layer():
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_weights_that_overflow_are_refused():
-    with pytest.raises(ValueError, match="graph 1 overflow"):
+    with pytest.raises(ValueError, match=r"graph 1.*at most 1e\+100"):
         qg.distinguish([rings(6), 5e307 * nx.to_numpy_array(rings(3, 3))])
 
 

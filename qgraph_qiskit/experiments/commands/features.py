@@ -1,7 +1,6 @@
 """The M1-M3 observables of every graph of a file, from shots or exactly."""
 
 import itertools
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from functools import partial
@@ -20,7 +19,7 @@ from qgraph_qiskit.experiments.framework.config import (
     SamplingConfig,
 )
 from qgraph_qiskit.export import Report
-from qgraph_qiskit.graphs import Graph
+from qgraph_qiskit.graphs import Graph, check_categories
 from qgraph_qiskit.measurement import Estimates, estimate
 from qgraph_qiskit.symmetry import Orbit
 from qgraph_qiskit.symmetry.orbit import check_inputs
@@ -32,7 +31,8 @@ Numbered = tuple[int, Graph]
 
 # So many graphs are held at once, except for a device, which takes them all as one run.
 _BATCH = 1024
-_EXACT_CHUNK = 32
+# Graphs of up to so many nodes are quick, and go to a worker so many at a time.
+_SMALL, _CHUNK = 16, 32
 
 
 class Config(Experiment):
@@ -65,23 +65,34 @@ class Config(Experiment):
         for orbit in self.orbits():
             if orbit.order > 1:
                 raise ValueError(f"An observable may have one output index at most, got '{orbit}'.")
-            if not (orbit.is_diagonal or self.sampling.exact):
-                raise ValueError(f"Shots measure only Z, so '{orbit}' needs the backend exact.")
         return self
 
     def orbits(self) -> list[Orbit]:
         """Return the distinct `observables`."""
         return list(dict.fromkeys(map(Orbit, self.observables or ())))
 
+    def turned(self) -> list[Orbit] | None:
+        """Return the orbits if an X or Y among them needs shots in further bases."""
+        return None if all(orbit.is_diagonal for orbit in self.orbits()) else self.orbits()
+
 
 def run(config: Config) -> Report:
     """Return a row for each graph and, if asked, one for each node."""
-    graphs = _with_features(config.data.numbered(), config.orbits())
+    graphs = _with_features(config)
     if config.preview:
         return _preview(config, [graph for _, graph in graphs])
-    if config.sampling.exact or config.sampling.backend.lower() in ("aer", "native"):
-        graphs = _checked_ahead(config, graphs)
-    readings = _exact(config, graphs) if config.sampling.exact else _sampled(config, graphs)
+    if config.sampling.exact:
+        graphs, count, most_nodes = _checked_ahead(config, graphs)
+        size = _CHUNK if most_nodes <= _SMALL else 1
+        chunks = map_chunks(partial(_exact_chunk, config), graphs, size)
+        readings = tracked(itertools.chain.from_iterable(chunks), "graphs", count)
+    elif config.sampling.backend.lower() in ("aer", "native"):
+        graphs, count, _ = _checked_ahead(config, graphs)
+        readings = _sampled(config, graphs)
+        # Each batch shows its own progress.
+        readings = readings if count and count < _BATCH else tracked(readings, "graphs", count)
+    else:
+        readings = _sampled(config, graphs)
     tables = FeatureTables(with_errors=not config.sampling.exact)
     for reading in readings:
         tables.add(reading)
@@ -90,64 +101,65 @@ def run(config: Config) -> Report:
     return tables.report(_caption(config), settings)
 
 
-def _with_features(graphs: Iterable[Numbered], orbits: list[Orbit]) -> Iterator[Numbered]:
-    """A missing feature must show before shots are taken, not after."""
+def _with_features(config: Config) -> Iterator[Numbered]:
+    """A missing feature or a misspelt category must show before shots are taken, not after."""
+    orbits = config.orbits()
+    inputs = {*config.encoding.build().inputs, *(orbit.input or "" for orbit in orbits)}
+    categories = [name for name in inputs if "=" in name]
+    graphs, ahead = itertools.tee(config.data.numbered())
+    check_categories(categories, (graph for _, graph in ahead))
+    del ahead
     for position, graph in graphs:
         check_inputs(orbits, [graph])
-        yield position, graph
+        yield position, graph.with_categories(categories) if categories else graph
 
 
-def _checked_ahead(config: Config, graphs: Iterator[Numbered]) -> Iterator[Numbered]:
-    """Find a bad line or too large a graph first. A pipe can be read ahead only so far."""
-    start = list(itertools.islice(graphs, _BATCH))
-    everything: Iterable[Numbered] = start
-    path = config.data.path
-    if len(start) == _BATCH and path and (path.is_file() or path.is_dir()):
-        everything = _with_features(config.data.numbered(), config.orbits())
-    position, largest = max(everything, key=lambda item: item[1].num_nodes)
+def _checked_ahead(
+    config: Config, graphs: Iterator[Numbered]
+) -> tuple[Iterator[Numbered], int | None, int]:
+    """Find a bad line or too large a graph first. A pipe can be read ahead only so far.
+
+    Returns:
+        The graphs again, their number if it is known, and the most nodes in one.
+    """
+    start, path = list(itertools.islice(graphs, _BATCH)), config.data.path
+    reread = len(start) == _BATCH and path and (path.is_file() or path.is_dir())
+    counter = itertools.count()
+    everything = zip(_with_features(config) if reread else start, counter, strict=False)
+    (position, largest), _ = max(everything, key=lambda item: item[0][1].num_nodes)
     try:
         if config.sampling.exact:
-            _check_exact(config, largest)
+            from qgraph_qiskit.simulation import exact_cost
+
+            orbits = config.orbits() or None
+            exact_cost(config.encoding.build(), largest, orbits, max_weight=config.max_weight)
         else:
             _plan(config, [largest])
     except (ValueError, MemoryError) as error:
-        # The graph was checked alone, so the message gives it the position 0.
-        error.args = (re.sub(r"(?i)\b(graph) 0\b", rf"\1 {position}", str(error), count=1),)
-        error.add_note(
+        raise type(error)(
+            f"Graph {position}, the input's largest, cannot run even alone. {error}\n"
             "--max-nodes (data.max_nodes in a config) skips large graphs. With one layer, "
             "--backend exact --max-weight 2 handles hundreds of nodes."
-        )
-        raise
-    return itertools.chain(start, graphs)
-
-
-def _check_exact(config: Config, graph: Graph) -> None:
-    from qgraph_qiskit.measurement.moments import family_layout
-    from qgraph_qiskit.simulation import check_fits
-
-    families = (
-        () if config.observables else family_layout(graph.num_nodes, config.max_weight).orbits
-    )
-    check_fits(config.encoding.build(), [graph], [*config.orbits(), *itertools.chain(*families)])
-
-
-def _exact(config: Config, graphs: Iterable[Numbered]) -> Iterator[Reading]:
-    chunks = map_chunks(partial(_exact_chunk, config), graphs, _EXACT_CHUNK)
-    return tracked(itertools.chain.from_iterable(chunks), "graphs")
+        ) from None
+    count = next(counter) if reread or len(start) < _BATCH else None
+    return itertools.chain(start, graphs), count, largest.num_nodes
 
 
 def _exact_chunk(config: Config, chunk: list[Numbered]) -> list[Reading]:
-    from qgraph_qiskit.simulation import exact
+    from qgraph_qiskit.simulation import exact, exact_cost
 
-    enc, params = config.encoding.build(), config.encoding.params()
-    return [
-        _read(config, position, exact(enc, graph, params, config.max_weight, config.normalize))
-        for position, graph in chunk
-    ]
+    enc, params, orbits = config.encoding.build(), config.encoding.params(), config.orbits()
+    readings = []
+    for position, graph in chunk:
+        values = exact(enc, graph, params, 0 if orbits else config.max_weight, config.normalize)
+        readings.append(_read(config, position, values))
+        if orbits:
+            readings[-1].details["engine"] = exact_cost(enc, graph, orbits).engine
+    return readings
 
 
 def _sampled(config: Config, graphs: Iterator[Numbered]) -> Iterator[Reading]:
-    from qgraph_qiskit.execution import sample
+    from qgraph_qiskit.execution import estimate_orbits, sample
 
     enc, params = config.encoding.build(), config.encoding.params()
     arguments = config.sampling.arguments()
@@ -155,10 +167,21 @@ def _sampled(config: Config, graphs: Iterator[Numbered]) -> Iterator[Reading]:
     for count, batch in enumerate(iter(lambda: list(itertools.islice(graphs, size)), [])):
         # With one seed, a graph that recurs in a later batch would get the same shots again.
         seed = np.random.default_rng([config.seed, count]) if count else config.seed
-        results = sample(enc, [graph for _, graph in batch], params, seed=seed, **arguments)
-        for (position, graph), shots in zip(batch, results, strict=True):
-            estimates = estimate(shots, graph, config.max_weight, config.normalize)
-            yield _read(config, position, estimates)
+        positions, members = map(list, zip(*batch, strict=True))
+        options = {"seed": seed, **arguments}
+        results: Iterable[Estimates]
+        if turned := config.turned():
+            results = estimate_orbits(
+                enc, members, params, turned, normalize=config.normalize, **options
+            )
+        else:
+            results = (
+                estimate(shots, graph, config.max_weight, config.normalize)
+                for shots, graph in zip(
+                    sample(enc, members, params, **options), members, strict=True
+                )
+            )
+        yield from map(partial(_read, config), positions, results)
 
 
 def _read(config: Config, position: int, estimates: Estimates) -> Reading:
@@ -171,7 +194,9 @@ def _plan(config: Config, graphs: list[Graph]) -> "Plan":
     from qgraph_qiskit.execution import plan
 
     enc, params = config.encoding.build(), config.encoding.params()
-    return plan(enc, graphs, params, seed=config.seed, **config.sampling.arguments())
+    return plan(
+        enc, graphs, params, seed=config.seed, orbits=config.turned(), **config.sampling.arguments()
+    )
 
 
 def _preview(config: Config, graphs: list[Graph]) -> Report:

@@ -19,8 +19,10 @@ from pydantic import (
 )
 
 from qgraph_qiskit import encoding
+from qgraph_qiskit.encoding.library import MAX_LAYERS
 from qgraph_qiskit.graphs import Graph
 from qgraph_qiskit.graphs.readers import stream_graphs
+from qgraph_qiskit.graphs.readers.reading import input_files
 
 # Marks a keyword that may be typed in any letter case: `Annotated[Literal["a", "b"], ANY_CASE]`.
 ANY_CASE = BeforeValidator(lambda v: v.strip().lower() if isinstance(v, str) else v)
@@ -52,7 +54,7 @@ class Experiment(Section):
     """What every config has. Relative paths start at the working directory.
 
     Attributes:
-        kind: The module that runs it.
+        kind: Which experiment it is.
         output: Where the report goes: a CSV, NPZ or JSON file, or "-" for CSV on standard output.
         seed: The seed of everything random.
         workers: A number of processes, or a Dask scheduler's address, to spread the work over.
@@ -62,6 +64,16 @@ class Experiment(Section):
     output: Path | None = None
     seed: NonNegativeInt = 0
     workers: PositiveInt | Annotated[str, Field(pattern="://")] | None = None
+
+    def inputs(self) -> list[Path]:
+        """Return the files that a run reads, which no output may replace. `-` is standard input."""
+        files = []
+        for name, value in self:
+            if isinstance(value, DataConfig) and value.path:
+                files += input_files(value.path.expanduser())
+            elif isinstance(value, Path) and name != "output":
+                files.append(value.expanduser())
+        return files
 
 
 class DataConfig(Section):
@@ -139,7 +151,7 @@ class EncodingConfig(Section):
     """
 
     name: Annotated[Literal["qaoa", "extended_qaoa", "graph_state"] | None, ANY_CASE] = None
-    layers: PositiveInt = 1
+    layers: int = Field(default=1, ge=1, le=MAX_LAYERS)
     generators: list[str | LayerConfig] | None = None
     initial_state: Literal["+", "0"] | NonNegativeInt = "+"
     angles: list[float] | None = None

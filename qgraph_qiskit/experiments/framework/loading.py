@@ -4,7 +4,7 @@ import difflib
 import os
 import re
 import tomllib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from importlib import import_module
@@ -16,6 +16,7 @@ from pydantic import BaseModel, ValidationError
 
 from qgraph_qiskit.experiments.framework.config import Experiment
 from qgraph_qiskit.export import Report
+from qgraph_qiskit.graphs.readers.sources import listening
 
 # The module of each kind, within `qgraph_qiskit.experiments`. It is imported when it is used.
 KINDS = {
@@ -32,6 +33,7 @@ KINDS = {
     "transfer": "transfer",
     "triangles": "triangles",
 }
+_MOST_ACCOUNTS = 8
 
 
 def kinds() -> list[str]:
@@ -70,9 +72,25 @@ def load_config(path: str | os.PathLike[str], overrides: Iterable[str] = ()) -> 
             data = _respelled(data, set(_known_keys(_module(kind).Config)))
         for override in overrides:
             _override(data, override)
+        _check_given(data, data.pop("needs", {}))
         return make_config(data)
     except ValueError as error:
         raise ValueError(f"In {path}: {error}") from None
+
+
+def _check_given(data: dict[str, Any], needs: Any) -> None:
+    """A config that lacks its data says, under `needs`, which key takes what."""
+    if not isinstance(needs, dict):
+        raise ValueError(f"needs must be a table of keys and what each takes, got {needs!r}.")
+    for key, what in needs.items():
+        if isinstance(what, dict):
+            _check_given(data, {f"{key}.{inner}": text for inner, text in what.items()})
+            continue
+        value: Any = data
+        for part in key.split("."):
+            value = value.get(part) if isinstance(value, dict) else None
+        if value is None:
+            raise ValueError(f"This config needs {what}. Add {key}=YOUR_PATH to the command.")
 
 
 def _respelled(data: Any, known: set[str], table: str = "") -> Any:
@@ -189,14 +207,25 @@ def _spread(workers: int | str | None) -> Iterator[None]:
         yield
 
 
-def run_experiment(config: Experiment) -> Report:
+def run_experiment(config: Experiment, tell: Callable[[str], None] | None = None) -> Report:
     """Run a config, and return its report with the config among the settings. Nothing is written.
+
+    The setting `read_as` says how its files were read, and so does `tell`, as soon as they are.
 
     Example:
         >>> settings = {"kind": "features", "max_weight": 2, "sampling": {"backend": "exact"}}
         >>> run_experiment(make_config(settings)).tables["graphs"]["name"][0]
         'Florentine families'
     """
-    with _spread(config.workers):
+    accounts: list[str] = []
+
+    def note(account: str) -> None:
+        if account not in accounts and len(accounts) < _MOST_ACCOUNTS:
+            accounts.append(account)
+            if tell:
+                tell(account)
+
+    with _spread(config.workers), listening(note):
         report: Report = _module(config.kind).run(config)
-    return replace(report, settings={"config": config.model_dump(mode="json"), **report.settings})
+    settings = {"config": config.model_dump(mode="json"), "read_as": accounts, **report.settings}
+    return replace(report, settings=settings)

@@ -124,7 +124,7 @@ def files_in(folder: Place) -> list[Place]:
     entries = [entry for entry in entries if not _NOTES.fullmatch(entry.name)]
     texts = [entry for entry in entries if entry.is_file() and entry.suffix.lower() in (".txt", "")]
     if len(texts) == 1 < len(entries) and _is_prose(texts[0]):
-        tell(f"without the notes in {texts[0].name}")
+        tell(f"a folder, without the notes in {texts[0].name}")
         entries.remove(texts[0])
     files = [entry for entry in entries if entry.is_file()]
     # PyTorch Geometric keeps its download in `raw`, beside `processed`.
