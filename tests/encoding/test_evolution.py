@@ -6,6 +6,7 @@ import networkx as nx
 import numpy as np
 import oracles
 import pytest
+import samples
 from numpy.testing import assert_allclose
 from qiskit import qpy, transpile
 from qiskit.quantum_info import Operator, Statevector
@@ -82,7 +83,7 @@ def test_exact_and_synthesised_readings_agree_bound_or_not():
     graph = oracles.random_graph(3, 2, directed=False)
     encoding = qg.Encoding([ZZ, qg.Evolution({"x[i,j] X[i] Z[j]": "a", "Y": 1}, steps=2)])
     params = [0.3, -0.8, 0.5]
-    expected = oracles.state(encoding, graph, params)
+    expected = samples.circuit_state(encoding, graph, params)
     assert_allclose(Statevector(encoding.circuit(graph, params)).data, expected, atol=1e-10)
     late = compiled(encoding, graph, None).assign_parameters(params)
     assert_allclose(Statevector(late).data, expected, atol=1e-10)
@@ -105,7 +106,7 @@ def test_sums_meet_their_tolerance(terms, tolerance):
 def test_larger_graphs_meet_the_tolerance_through_the_bound():
     graph = oracles.random_graph(MEASURED_QUBITS + 1, 4, density=0.15)
     terms = {"x[i,j] X[i] Y[j]": 1, "Z": 0.5}
-    state = oracles.state(qg.Encoding([qg.Evolution(terms, tolerance=1e-2)]), graph, [0.2])
+    state = samples.circuit_state(qg.Encoding([qg.Evolution(terms, tolerance=1e-2)]), graph, [0.2])
     exact = expm(-0.2j * hamiltonian(terms, graph)).sum(axis=1) / math.sqrt(len(state))
     assert np.linalg.norm(state - exact) <= 1e-2
 
@@ -150,8 +151,8 @@ def test_shared_fixed_and_trainable_angles():
     assert encoding.param_names == ("g", "c", "angle[3]")
     plain = qg.Encoding([ZZ, "X", ZZ, "Z", "Y"])
     assert_allclose(
-        oracles.state(encoding, graph, [0.5, -2, 0.1]),
-        oracles.state(plain, graph, [0.5, 0.3, -1, 1, 0.1]),
+        samples.circuit_state(encoding, graph, [0.5, -2, 0.1]),
+        samples.circuit_state(plain, graph, [0.5, 0.3, -1, 1, 0.1]),
         atol=1e-12,
     )
 
@@ -175,7 +176,9 @@ def test_encodings_survive_json():
     copy = qg.Encoding.from_dict(json.loads(json.dumps(encoding.to_dict())))
     assert copy == encoding != qg.Encoding([layer, "Z"])
     graph = oracles.random_graph(3, 0)
-    assert_allclose(oracles.state(copy, graph), oracles.state(encoding, graph), atol=1e-14)
+    assert_allclose(
+        samples.circuit_state(copy, graph), samples.circuit_state(encoding, graph), atol=1e-14
+    )
 
 
 def test_a_formula_of_millions_of_basis_changes_is_refused_before_it_is_built():

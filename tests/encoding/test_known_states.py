@@ -4,6 +4,7 @@ import networkx as nx
 import numpy as np
 import oracles
 import pytest
+import samples
 from numpy.testing import assert_allclose
 from qiskit import QuantumCircuit
 from qiskit.quantum_info import Statevector
@@ -44,7 +45,9 @@ def test_graph_states():
     circuit.h(range(6))
     for edge in graph.edges:
         circuit.cz(*edge)
-    assert_allclose(oracles.state(qg.graph_state(), graph), Statevector(circuit).data, atol=1e-12)
+    assert_allclose(
+        samples.circuit_state(qg.graph_state(), graph), Statevector(circuit).data, atol=1e-12
+    )
 
 
 def test_skolik_circuit():
@@ -56,7 +59,7 @@ def test_skolik_circuit():
             circuit.rzz(2 * gamma * weight, i, j)
         for i, alpha in enumerate(graph.tensor("charge").dense(4)):
             circuit.rx(beta * alpha, i)
-    state = oracles.state(qg.skolik(2, "charge"), graph, params)
+    state = samples.circuit_state(qg.skolik(2, "charge"), graph, params)
     assert_allclose(state, Statevector(circuit).data, atol=1e-12)
 
 
@@ -67,7 +70,7 @@ def test_qaoa_follows_the_equations(encoding, texts):
     graph, expected = oracles.random_graph(4, 7), np.full(16, 0.25)
     for text, angle in zip(texts, encoding.default_params, strict=True):
         expected = expm(-1j * angle * oracles.matrix(text, graph)) @ expected
-    assert_allclose(oracles.state(encoding, graph), expected, atol=1e-12)
+    assert_allclose(samples.circuit_state(encoding, graph), expected, atol=1e-12)
 
 
 @pytest.mark.parametrize(
@@ -88,7 +91,7 @@ def test_pulses_match_an_ode_solver(fields, tolerance):
     start = np.full(8, 8**-0.5, dtype=complex)
     exact = solve_ivp(derivative, (0, 0.9), start, rtol=1e-12, atol=1e-12).y[:, -1]
     encoding = qg.Encoding([qg.Pulse(fields, 0.9, tolerance)])
-    assert np.linalg.norm(oracles.state(encoding, graph) - exact) <= tolerance
+    assert np.linalg.norm(samples.circuit_state(encoding, graph) - exact) <= tolerance
 
 
 def test_bad_pulses():
@@ -96,3 +99,12 @@ def test_bad_pulses():
         qg.Pulse({"X": lambda t: math.nan}, 1)
     with pytest.raises(ValueError, match="positive duration"):
         qg.Pulse({"X": 1}, 0)
+
+
+@pytest.mark.parametrize("start", ["+", "0", qg.dicke({1: 1, 2: 1j})])
+def test_circuits_prepare_the_state_of_the_definition(start):
+    mixed = {"X Y": 0.5, "Y Z": "c", "x[i,j]": 2, "bond[i,j] X[i] X[j]": -0.3, "X Z": "c"}
+    layers = ["t[i,j,k] Z[i] Z[k]", qg.Evolution(mixed, steps=2), {"charge[i] Y[i]": 1, "Z": "d"}]
+    encoding, graph = qg.Encoding(layers, start), oracles.random_graph(4, seed=3)
+    expected = oracles.state(encoding, graph)
+    assert_allclose(samples.circuit_state(encoding, graph), expected, atol=1e-12)

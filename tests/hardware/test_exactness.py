@@ -4,6 +4,7 @@ import networkx as nx
 import numpy as np
 import oracles
 import pytest
+import samples
 from qiskit import QuantumCircuit
 from qiskit.providers.fake_provider import GenericBackendV2
 from qiskit.quantum_info import Statevector
@@ -72,7 +73,7 @@ def distribution(circuit):
 
 def assert_exact(circuit, encoding, graph, params, backend):
     check_isa(circuit, backend.target)
-    expected = np.abs(oracles.state(encoding, graph, params)) ** 2
+    expected = np.abs(samples.circuit_state(encoding, graph, params)) ** 2
     np.testing.assert_allclose(distribution(circuit), expected, rtol=0, atol=1e-8)
 
 

@@ -6,6 +6,7 @@ import networkx as nx
 import numpy as np
 import oracles
 import pytest
+import samples
 from numpy.testing import assert_allclose
 from qiskit.quantum_info import Pauli, Statevector
 from scipy.linalg import expm
@@ -241,7 +242,9 @@ def test_an_axis_for_each_qubit():
     graph, params = oracles.random_graph(4, seed=7), np.array([0.3])
     formula = product_formula(encoding.program(graph), params)
     strings = qg.Orbit("Y[i] -> i").strings(graph)
-    expected = oracles.expectation("Y[i] -> i", graph, oracles.state(encoding, graph, params))
+    expected = oracles.expectation(
+        "Y[i] -> i", graph, samples.circuit_state(encoding, graph, params)
+    )
     assert_allclose(string_values(formula, params, [strings])[0], expected, atol=1e-12)
 
 
