@@ -325,6 +325,8 @@ def test_cotangents_must_match_the_values():
 @pytest.mark.parametrize(("gradient", "limit"), [(False, 1.25), (True, 2.25)])
 def test_peak_memory_in_state_vectors(gradient, limit):
     model, graph = qg.Model(qg.extended_qaoa(4), ORBITS), nx.gnp_random_graph(20, 0.3, seed=1)
+    # Loading the engines takes memory too.
+    model.vjp([nx.gnp_random_graph(20, 0.3, seed=2)], None, [(1.0, np.ones(20))])
     tracemalloc.start()
     model.vjp([graph], None, [(1.0, np.ones(20))]) if gradient else model([graph])
     peak = tracemalloc.get_traced_memory()[1]
