@@ -28,6 +28,7 @@ _PARTS = {
     "hardware": ["compile_circuit"],
     "execution": ["sample", "plan", "submit", "open_run", "rehearsal", "forecast"],
     "model": ["Model"],
+    "diagnosis": ["audit"],
     "learning": ["QuantumGraphFeatures", "QuantumGraphClassifier", "QuantumGraphRegressor"],
     "distinguishing": ["distinguish"],
 }

@@ -17,7 +17,7 @@ LAYERS = [
     {"encoding", "measurement"},
     {"simulation", "hardware"},
     {"execution", "export"},
-    {"model", "testing"},
+    {"model", "testing", "diagnosis"},
     {"learning", "distinguishing", "born"},
     {"plots"},
     {"experiments"},

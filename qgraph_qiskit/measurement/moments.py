@@ -1,8 +1,9 @@
 """From moments grouped by Hamming weight to every M1-M3 value, for shots and exact states alike."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -165,6 +166,18 @@ def family_values(moments: Moments, graph: Graph, max_weight: int | None = None)
         if norm:
             m2[column] = total / norm
     return m1, m2, m3
+
+
+def families_of(
+    evaluate: Callable[[Sequence[Orbit]], Sequence[Any]], num_nodes: int, max_weight: int | None
+) -> tuple[Families, Families]:
+    """Return M1-M3 and their errors, from a function that gives both for any orbits."""
+    families = family_layout(num_nodes, max_weight).orbits
+    found = iter(evaluate([orbit for family in families for orbit in family]))
+    m1, m2, m3 = (
+        np.moveaxis(np.array([next(found) for _ in family]), 0, -1).copy() for family in families
+    )
+    return (m1[0], m2[0], m3[0]), (m1[1], m2[1], m3[1])
 
 
 def family_norms(graph: Graph, layout: FamilyLayout) -> Families:

@@ -4,6 +4,7 @@ import networkx as nx
 import numpy as np
 import oracles
 import pytest
+from noise_oracle import small_device
 from scipy import stats
 
 import qgraph_qiskit as qg
@@ -11,6 +12,7 @@ from qgraph_qiskit.distinguishing.shots import (
     best_angles,
     compare,
     compare_shots,
+    plan_comparison,
     sample_blocks,
     shots_needed,
 )
@@ -139,3 +141,18 @@ def test_too_many_distinct_outcomes_are_refused_before_their_table_is_made(monke
 def test_a_constant_that_differs_is_reported_readably():
     result = compare(nx.path_graph(3), nx.empty_graph(3), backend="native", seed=0)
     assert "'x[i,j]' (over 1,000 standard errors)" in str(result)
+
+
+def test_a_device_raises_the_shots_needed_and_the_test_then_has_its_power():
+    device = small_device(qubits=6)
+    pair, angles = (nx.cycle_graph(6), nx.disjoint_union(*[nx.cycle_graph(3)] * 2)), [0.1, 0.25]
+    ideal, noisy = (shots_needed(*pair, params=angles, blocks=8, backend=b) for b in (None, device))
+    assert ideal.signal == 1 > noisy.signal > 0.8
+    assert 1.1 * ideal.shots < noisy.shots < 3 * ideal.shots
+    assert shots_needed(pair[0], pair[0], backend=device).shots == np.inf
+    call = {"params": angles, "shots": 3 * noisy.shots, "blocks": 8, "seed": 1}
+    preview = plan_comparison(*pair, **call, backend=qg.rehearsal(device))
+    result = compare(*pair, **call, backend=qg.rehearsal(device))
+    assert result.different and result.approximate and "approximate" in str(result)
+    assert preview.shots == preview.executions == sum(result.shots)
+    assert preview.qpu_seconds > 0

@@ -40,7 +40,7 @@ def test_values_and_errors_are_those_of_the_fake_device(nodes, weight, normalize
         adjacency = nx.to_numpy_array(nx.random_labeled_tree(nodes, seed=1))
         adjacency = adjacency * rng.uniform(0.2, 1, adjacency.shape) + np.diag(rng.random(nodes))
     call = qg.extended_qaoa(1), adjacency, [0.3, 0.4, 0.7, 0.5]
-    (shots,) = qg.sample(*call, 4096, "FakeBoston", seed=1)
+    (shots,) = qg.sample(*call, 4096, "FakeBoston", seed=1, mitigate_gates=False)
     found = qg.estimate(shots, None, weight, normalize, mitigate="readout")
     expected = qg.forecast(*call, "FakeBoston", max_weight=weight, normalize=normalize)
     for value, guess, error, guessed in zip(
@@ -96,3 +96,35 @@ def test_bad_input():
         qg.forecast(qg.qaoa(1), nx.path_graph(6), None, "FakeManila")
     with pytest.raises(ValueError, match="X"):
         qg.forecast(*call, qg.rehearsal("FakeManila"))["X"]
+
+
+def test_a_preview_shows_the_signal_kept_where_the_fidelity_is_gone():
+    graph = nx.random_regular_graph(3, 100, seed=1)
+    preview = qg.plan(qg.qaoa(1), graph, [0.15, -0.39], backend="FakeBoston")
+    (row,) = preview.graphs
+    assert row.fidelity < 0.25 < 0.92 < row.signal < 0.97
+    assert row.signal == pytest.approx(
+        qg.forecast(qg.qaoa(1), graph, [0.15, -0.39], "FakeBoston").signal
+    )
+    assert "signal" in repr(preview) and preview.to_dataframe()["signal"][0] == row.signal
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"backend": "native"},
+        {"backend": "FakeBoston", "mitigate_readout": False},
+        {"backend": "FakeBoston"},
+    ],
+)
+def test_the_shots_planned_for_a_precision_give_it(options):
+    graphs = [nx.random_regular_graph(3, 8, seed=1), nx.path_graph(4)]
+    needed = qg.plan(QAOA, graphs, ANGLES, **options).for_precision(0.004)
+    shots = qg.sample(QAOA, graphs, ANGLES, needed.shots, seed=1, **options)
+    found = [qg.estimate(item, max_weight=2) for item in shots]
+    assert max(item.stderr[ZZ] for item in found) == pytest.approx(0.004, rel=0.2)
+    assert (needed.signal is not None) == (found[0].gate_noise == "left in")
+    again = qg.plan(QAOA, graphs, ANGLES, needed.shots, **options)
+    assert (needed.executions, needed.qpu_seconds) == (again.executions, again.qpu_seconds)
+    with pytest.raises(ValueError, match="would take"):
+        again.for_precision(1e-7)

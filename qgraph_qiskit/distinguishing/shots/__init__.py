@@ -4,6 +4,7 @@ from qgraph_qiskit.distinguishing.shots.comparison import (
     Comparison,
     compare,
     compare_shots,
+    plan_comparison,
     sample_blocks,
 )
 from qgraph_qiskit.distinguishing.shots.planning import ShotCost, best_angles, shots_needed
@@ -14,6 +15,7 @@ __all__ = [
     "best_angles",
     "compare",
     "compare_shots",
+    "plan_comparison",
     "sample_blocks",
     "shots_needed",
 ]

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,6 +12,9 @@ from qgraph_qiskit.encoding import Encoding, qaoa
 from qgraph_qiskit.graphs import Graph, as_graphs
 from qgraph_qiskit.measurement import Shots, estimate
 from qgraph_qiskit.symmetry import Orbit
+
+if TYPE_CHECKING:
+    from qgraph_qiskit.execution import Plan
 
 BLOCKS = 32
 MAX_WEIGHT = 6
@@ -29,6 +32,7 @@ class Comparison:
         observable: The one that differs by the most standard errors.
         score: By how many. Alone it is not corrected for the choice among observables.
         shots: How many of each graph entered the test.
+        approximate: Whether they came from a rehearsal or a dry run, and so measure no device.
     """
 
     different: bool
@@ -37,9 +41,11 @@ class Comparison:
     observable: Orbit
     score: float
     shots: tuple[int, int]
+    approximate: bool = False
 
     def __str__(self) -> str:
         evidence = f"p = {self.p_value:.2g}, level {self.level:g}"
+        evidence += ", from approximate shots" * self.approximate
         if not self.different:
             return f"Not separated ({evidence}). The graphs may still differ."
         size = abs(self.score)
@@ -104,20 +110,74 @@ def sample_blocks(
     """
     from qgraph_qiskit.execution import sample
 
-    shots, blocks = whole_number("shots", shots, 1), whole_number("blocks", blocks, 1)
-    pair, encoding = as_graphs([first, second]), encoding or qaoa(1)
-    size, angles = -(-shots // blocks), encoding.check_params(params)
-    # The test reads raw bits: under relabelling, readout errors bias both graphs alike.
-    options = {"mitigate_readout": False, **options, "backend": backend, "seed": seed}
-    if isinstance(backend, str) and backend in ("aer", "native"):
-        whole = sample(encoding, pair, angles, size * blocks, **options)
-        return _cut(whole[0], size), _cut(whole[1], size)
-    rng = np.random.default_rng([seed or 0, *(int(graph.digest[:16], 16) for graph in pair)])
-    sides = rng.permutation(np.repeat([0, 1], blocks))
-    graphs = [_relabelled(pair[side], rng) for side in sides]
-    results = sample(encoding, graphs, angles, size, **options)
-    a, b = ([results[k] for k in np.flatnonzero(sides == side)] for side in (0, 1))
+    request = _Request(first, second, encoding, params, shots, blocks, backend, seed)
+    results = sample(*request.arguments, **request.options | options)
+    if request.sides is None:
+        return _cut(results[0], request.size), _cut(results[1], request.size)
+    a, b = ([results[k] for k in np.flatnonzero(request.sides == side)] for side in (0, 1))
     return a, b
+
+
+def plan_comparison(
+    first: Any,
+    second: Any,
+    encoding: Encoding | None = None,
+    params: Any = None,
+    *,
+    shots: int = 4096,
+    level: float = 0.05,
+    max_weight: int = MAX_WEIGHT,
+    blocks: int = BLOCKS,
+    backend: Any = "aer",
+    seed: int | None = None,
+    **options: Any,
+) -> "Plan":
+    """Return what `compare` would send and cost with the same arguments. Nothing is sent.
+
+    Example:
+        >>> import networkx as nx
+        >>> pair = nx.path_graph(3), nx.cycle_graph(3)
+        >>> plan_comparison(*pair, shots=800, blocks=8, backend="FakeManila").shots
+        1600
+    """
+    from qgraph_qiskit.execution import plan
+
+    check_level(level, (blocks, blocks))
+    invariants(max_weight)
+    request = _Request(first, second, encoding, params, shots, blocks, backend, seed)
+    return plan(*request.arguments, **request.options | options)
+
+
+class _Request:
+    """The arguments of `sample` for the blocks of a pair.
+
+    Attributes:
+        size: The shots of a block.
+        sides: Which of the pair each sampled graph is; None if the two are sampled whole.
+    """
+
+    def __init__(
+        self,
+        first: Any,
+        second: Any,
+        encoding: Encoding | None,
+        params: Any,
+        shots: int,
+        blocks: int,
+        backend: Any,
+        seed: int | None,
+    ) -> None:
+        shots, blocks = whole_number("shots", shots, 1), whole_number("blocks", blocks, 1)
+        graphs, encoding = as_graphs([first, second]), encoding or qaoa(1)
+        self.size, self.sides = -(-shots // blocks), None
+        # The test reads raw bits: under relabelling, errors bias both graphs alike.
+        self.options = {"mitigate_readout": False, "backend": backend, "seed": seed}
+        each = self.size * blocks
+        if not (isinstance(backend, str) and backend in ("aer", "native")):
+            rng = np.random.default_rng([seed or 0, *(int(g.digest[:16], 16) for g in graphs)])
+            self.sides, each = rng.permutation(np.repeat([0, 1], blocks)), self.size
+            graphs = [_relabelled(graphs[side], rng) for side in self.sides]
+        self.arguments = encoding, graphs, encoding.check_params(params), each
 
 
 def compare_shots(
@@ -148,7 +208,9 @@ def compare_shots(
     p_value, scores = permutation_test(a, b, level, seed=0)
     best = int(abs(scores).argmax())
     counts = len(first) * first[0].num_shots, len(second) * second[0].num_shots
-    return Comparison(p_value <= level, p_value, level, orbits[best], float(scores[best]), counts)
+    approximate = any(block.metadata.get("approximate") for block in (*first, *second))
+    most = orbits[best], float(scores[best])
+    return Comparison(p_value <= level, p_value, level, *most, counts, approximate)
 
 
 def _relabelled(graph: Graph, rng: np.random.Generator) -> Graph:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from qiskit.primitives import BitArray
 
+from qgraph_qiskit.distinguishing.shots.noise import EvenNoise
 from qgraph_qiskit.distinguishing.shots.statistic import invariants
 from qgraph_qiskit.encoding import ISING, Encoding
 from qgraph_qiskit.graphs import Graph
@@ -48,10 +49,13 @@ class Outcomes:
                 )
         self.values = self._read(members, invariants(max_weight))
 
-    def probabilities(self, encoding: Encoding, params: np.ndarray) -> np.ndarray:
+    def probabilities(
+        self, encoding: Encoding, params: np.ndarray, noise: EvenNoise | None = None
+    ) -> np.ndarray:
         """Return the probability of each class."""
         state = statevector_of(encoding, self.graph, params)
-        totals = np.bincount(self._classes, state.real**2 + state.imag**2)
+        chances = state.real**2 + state.imag**2
+        totals = np.bincount(self._classes, noise.applied(chances) if noise else chances)
         return totals / totals.sum()
 
     def _read(self, strings: np.ndarray, orbits: Sequence[Orbit]) -> np.ndarray:

@@ -11,6 +11,7 @@ from scipy import optimize
 from qgraph_qiskit.distinguishing.invariants import rounding_bound
 from qgraph_qiskit.distinguishing.shots import statistic
 from qgraph_qiskit.distinguishing.shots.comparison import BLOCKS, MAX_WEIGHT
+from qgraph_qiskit.distinguishing.shots.noise import EvenNoise
 from qgraph_qiskit.distinguishing.shots.outcomes import Outcomes
 from qgraph_qiskit.encoding import Encoding, qaoa
 from qgraph_qiskit.graphs import as_graphs
@@ -18,7 +19,7 @@ from qgraph_qiskit.graphs import as_graphs
 
 @dataclass(frozen=True, eq=False)
 class ShotCost:
-    """What `compare` needs to separate a pair on a noiseless backend. Noise raises it.
+    """What `compare` needs to separate a pair, without noise or on a device.
 
     Attributes:
         shots: For each graph; infinite if no observable differs.
@@ -27,6 +28,7 @@ class ShotCost:
         dimension: The number of independent observables in the test.
         level: The false-positive rate.
         blocks: For each graph.
+        signal: The share of the signal that the device's gates keep; 1 without a device.
     """
 
     shots: float
@@ -35,6 +37,7 @@ class ShotCost:
     dimension: int
     level: float
     blocks: int
+    signal: float
     _distributions: Sequence[tuple[np.ndarray, np.ndarray]] = field(repr=False)
 
     def power(self, shots: float) -> float:
@@ -70,11 +73,14 @@ def shots_needed(
     level: float = 0.05,
     max_weight: int = MAX_WEIGHT,
     blocks: int = BLOCKS,
+    backend: Any = None,
 ) -> ShotCost:
     """Predict the shots of each graph with which `compare` separates them at a given power.
 
     Means and covariances are exact, from the state vector, so graphs have at most 22 nodes. Where
     rare outcomes carry the difference, the count is raised until each block holds enough of them.
+    Given a device as `backend`, the outcomes are blurred by the noise that it reports, averaged
+    over both graphs and their nodes as relabelling averages it.
 
     Example:
         >>> import networkx as nx
@@ -83,7 +89,8 @@ def shots_needed(
     """
     encoding = encoding or qaoa(1)
     angles = encoding.check_params(params)
-    return _Planner([first, second], encoding, max_weight, blocks, power, level).cost(angles)
+    planner = _Planner([first, second], encoding, max_weight, blocks, power, level)
+    return planner.cost(angles, planner.noise(angles, backend))
 
 
 def best_angles(
@@ -97,6 +104,7 @@ def best_angles(
     level: float = 0.05,
     max_weight: int = MAX_WEIGHT,
     blocks: int = BLOCKS,
+    backend: Any = None,
 ) -> ShotCost:
     """Search for the angles at which `compare` needs the fewest shots.
 
@@ -106,9 +114,11 @@ def best_angles(
     """
     encoding = encoding or qaoa(1)
     planner = _Planner([first, second], encoding, max_weight, blocks, power, level)
+    # The circuits, and so their noise, change little with the angles.
+    noise = planner.noise(encoding.default_params, backend)
 
     def loss(angles: np.ndarray) -> float:
-        return -1 / planner.cost(angles).shots
+        return -1 / planner.cost(angles, noise).shots
 
     best = encoding.default_params
     if encoding.num_params:
@@ -125,7 +135,7 @@ def best_angles(
             for start in sorted(starts, key=loss)[:3]
         ]
         best = min(runs, key=lambda run: run.fun).x
-    return planner.cost(best)
+    return planner.cost(best, planner.noise(best, backend))
 
 
 class _Planner:
@@ -147,8 +157,16 @@ class _Planner:
         self.programs = [encoding.program(item.graph) for item in self.outcomes]
         self.encoding, self.blocks, self.power, self.level = encoding, blocks, power, level
 
-    def cost(self, angles: np.ndarray) -> ShotCost:
-        sides = [(item.probabilities(self.encoding, angles), item.values) for item in self.outcomes]
+    def noise(self, angles: np.ndarray, backend: Any) -> EvenNoise | None:
+        if backend is None or (isinstance(backend, str) and backend in ("aer", "native")):
+            return None
+        return EvenNoise.of(self.encoding, [item.graph for item in self.outcomes], angles, backend)
+
+    def cost(self, angles: np.ndarray, noise: EvenNoise | None) -> ShotCost:
+        sides = [
+            (item.probabilities(self.encoding, angles, noise), item.values)
+            for item in self.outcomes
+        ]
         (p, a), (q, b) = sides
         weights = np.concatenate([p, q]) / 2
         vectors = statistic.directions(np.vstack([a, b]), weights, self.blocks)
@@ -164,4 +182,5 @@ class _Planner:
             kurtosis = weights @ (vectors @ half / math.sqrt(explained)) ** 4
             size = max(2 * needed / distance**2 / self.blocks, kurtosis)
             shots = self.blocks * math.ceil(size)
-        return ShotCost(shots, angles, distance, dimension, self.level, self.blocks, sides)
+        signal = noise.signal if noise else 1.0
+        return ShotCost(shots, angles, distance, dimension, self.level, self.blocks, signal, sides)

@@ -7,25 +7,26 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from qiskit import QuantumCircuit
+from qiskit.providers import BackendV2
 
 from qgraph_qiskit._util.checks import positive_number, whole_number
-from qgraph_qiskit.encoding import ISING, Encoding, Program
-from qgraph_qiskit.execution.backends.resolve import resolve
+from qgraph_qiskit.encoding import ISING, Encoding
+from qgraph_qiskit.execution.backends.base import Circuit
 from qgraph_qiskit.execution.options import Options
-from qgraph_qiskit.graphs import as_graph
-from qgraph_qiskit.hardware import compile_circuit
+from qgraph_qiskit.execution.runs.request import make_run
+from qgraph_qiskit.execution.tasks import graph_tasks
+from qgraph_qiskit.graphs import Graph, as_graph
 from qgraph_qiskit.measurement import Calibration, Estimates, Origin, Shots, estimate
 from qgraph_qiskit.measurement.krawtchouk import check_diagonal
-from qgraph_qiskit.measurement.moments import Families, family_layout
+from qgraph_qiskit.measurement.moments import Families, families_of
 from qgraph_qiskit.symmetry import Orbit
 
 # So many stand-in shots give the spread of one shot to about 1%.
-_PILOT_SHOTS = 4096
+PILOT_SHOTS = 4096
 
 
 def forecast(
-    enc: Encoding,
+    encoding: Encoding,
     graph: Any,
     params: ArrayLike | None,
     backend: Any,
@@ -33,6 +34,7 @@ def forecast(
     max_weight: int | None = 2,
     *,
     normalize: bool = True,
+    **options: Any,
 ) -> "Forecast":
     """Predict M1-M3 as a device will return them after readout correction, with gate noise left in.
 
@@ -40,13 +42,14 @@ def forecast(
     itself, the decay of waiting qubits included. Real devices do worse. No job is sent.
 
     Args:
-        enc: Prepares the state.
+        encoding: Prepares the state.
         graph: Any graph that fits the device.
         params: The angles; the encoding's `default_params` if None.
         backend: A device or its name, as for `sample`.
         shots: The errors are those of so many shots, together with the forecast's own.
         max_weight: The most Z letters in `m1`, `m2` and `m3`. Other Z orbits come when asked for.
         normalize: Whether values are divided by the sum of their absolute coefficients (Eq. 46).
+        **options: Those of `sample` that shape the circuit, such as `mitigate_gates`.
 
     Example:
         >>> import networkx as nx, qgraph_qiskit as qg
@@ -54,30 +57,34 @@ def forecast(
         >>> round(expected["x[i,j] Z[i] Z[j]"], 1), 0.9 < expected.signal < 1
         (-0.5, True)
     """
-    graph, device, shots = as_graph(graph), device_of(backend), whole_number("shots", shots, 1)
+    graph, shots = as_graph(graph), whole_number("shots", shots, 1)
     if max_weight is not None:
         whole_number("max_weight", max_weight)
-    if not isinstance(enc, Encoding):
-        raise TypeError(f"enc must be an Encoding, such as qaoa(1), got {enc!r}.")
-    angles = enc.check_params(params)
-    circuit = compile_circuit(enc, graph, device, angles)
-    source = ForecastSource(enc.program(graph), angles, circuit, device, shots)
-    origin = Origin(enc.digest, angles)
+    circuit, device = compiled_for(encoding, graph, params, backend, **options)
+    source = ForecastSource(circuit, device, shots)
+    origin = Origin(encoding.digest, encoding.check_params(params))
     result = Forecast(source, graph, max_weight=max_weight, normalize=normalize, origin=origin)
     result.families()
     return result
 
 
-def device_of(backend: Any) -> Any:
-    """Return the device behind any kind of backend, or refuse one that has no calibration."""
-    runner = resolve(Options(backend=backend))
-    runner.refresh()
-    if runner.backend.device is None:
+def compiled_for(
+    encoding: Encoding, graph: Graph, params: ArrayLike | None, backend: Any, **options: Any
+) -> tuple[Circuit, BackendV2]:
+    """Return the circuit that `sample` would send first, and the device that it is for."""
+    if not isinstance(encoding, Encoding):
+        raise TypeError(f"encoding must be an Encoding, such as qaoa(1), got {encoding!r}.")
+    tasks = graph_tasks(encoding, [graph], encoding.check_params(params))
+    run = make_run(
+        tasks, Options.of(**options | {"backend": backend, "store": False}), record=False
+    )
+    if run.runner.backend.device is None:
         raise ValueError(
             f'backend must be a device with a calibration, such as "FakeBoston", got '
-            f"{runner.backend.name}. Without noise, exact() gives the values."
+            f"{run.runner.backend.name}. Without noise, exact() gives the values."
         )
-    return runner.backend.device
+    (circuits,) = run.circuits(run.tasks).values()
+    return circuits[0], run.runner.backend.device
 
 
 class Forecast(Estimates):
@@ -104,21 +111,17 @@ class ForecastSource:
 
     engine, approximate, gate_noise = "forecast", True, "left in"
 
-    def __init__(
-        self, program: Program, params: np.ndarray, circuit: QuantumCircuit, device: Any, shots: int
-    ) -> None:
+    def __init__(self, circuit: Circuit, device: BackendV2, shots: int) -> None:
         # These load Numba.
         from qgraph_qiskit.execution.forecasting.outlook import Outlook
         from qgraph_qiskit.hardware.noise import NoiseModel
         from qgraph_qiskit.hardware.noise.steps import to_steps
 
-        self._noise, self._graph, self._shots = (
-            NoiseModel.from_backend(device),
-            program.graph,
-            shots,
-        )
-        self._steps = to_steps(circuit, self._noise)
-        self.outlook = Outlook(program, params, self._steps)
+        task = circuit.task
+        assert task is not None and task.program is not None
+        self._noise, self._graph = NoiseModel.from_backend(device), task.program.graph
+        self._steps, self._shots = to_steps(circuit.circuit, self._noise), shots
+        self.outlook = Outlook(task.program, task.params, self._steps)
         self._name = device.name
 
     @property
@@ -129,17 +132,13 @@ class ForecastSource:
 
     def families(self, max_weight: int | None) -> tuple[Families, Families]:
         """Return (m1, m2, m3) and their standard errors."""
-        m1, m2, m3 = (
-            np.moveaxis(np.array(self.evaluate(orbits)), 0, -1).copy()
-            for orbits in family_layout(self._graph.num_nodes, max_weight).orbits
-        )
-        return (m1[0], m2[0], m3[0]), (m1[1], m2[1], m3[1])
+        return families_of(self.evaluate, self._graph.num_nodes, max_weight)
 
     def evaluate(self, orbits: Sequence[Orbit]) -> list[tuple[np.ndarray, np.ndarray]]:
         """Return each orbit's expected value and standard error."""
         for orbit in orbits:
             check_diagonal(orbit)
-        expected, scale = self.outlook.evaluate(orbits), math.sqrt(_PILOT_SHOTS / self._shots)
+        expected, scale = self.outlook.evaluate(orbits), math.sqrt(PILOT_SHOTS / self._shots)
         return [
             (value, np.hypot(own, scale * error))
             for (value, own), (_, error) in zip(expected, self._pilot.evaluate(orbits), strict=True)
@@ -148,23 +147,23 @@ class ForecastSource:
     def covariance(self, orbits: Sequence[Orbit]) -> np.ndarray:
         """Return the covariance of the orbits' flattened values."""
         own = np.concatenate([np.ravel(error) for _, error in self.outlook.evaluate(orbits)])
-        return self._pilot.covariance(orbits) * _PILOT_SHOTS / self._shots + np.diag(own**2)
+        return self._pilot.covariance(orbits) * PILOT_SHOTS / self._shots + np.diag(own**2)
 
     def error_of_sum(self, factors: Mapping[Orbit, np.ndarray]) -> np.ndarray:
         """Return the standard error of a sum of orbits, each times a factor for every entry."""
         found = zip(factors.values(), self.outlook.evaluate(list(factors)), strict=True)
         own = sum(abs(factor) * error for factor, (_, error) in found)
         scatter = self._pilot.source.error_of_sum(factors)  # type: ignore[attr-defined]
-        return np.hypot(own, scatter * math.sqrt(_PILOT_SHOTS / self._shots))
+        return np.hypot(own, scatter * math.sqrt(PILOT_SHOTS / self._shots))
 
     def spread(self, orbit: Orbit) -> np.ndarray:
         """Return the standard deviation of an orbit's corrected value in one shot."""
-        return self._pilot.stderr[orbit] * math.sqrt(_PILOT_SHOTS)
+        return self._pilot.stderr[orbit] * math.sqrt(PILOT_SHOTS)
 
     @cached_property
     def _pilot(self) -> Estimates:
         rng, qubits = np.random.default_rng(0), list(self._steps.qubits)
-        bits = self._noise.misread(self.outlook.bits(_PILOT_SHOTS, rng), qubits, rng)
+        bits = self._noise.misread(self.outlook.bits(PILOT_SHOTS, rng), qubits, rng)
         rates = self._noise.flips[qubits]
-        calibration = Calibration(rates[:, 0], rates[:, 1], (_PILOT_SHOTS, _PILOT_SHOTS))
+        calibration = Calibration(rates[:, 0], rates[:, 1], (PILOT_SHOTS, PILOT_SHOTS))
         return estimate(Shots(bits, graph=self._graph, calibration=calibration), max_weight=0)

@@ -5,15 +5,19 @@ string's Pauli paths summed. For any other, an engine's noiseless values are dam
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 
 import numpy as np
 from scipy import sparse
+from scipy.special import ndtri
 
 from qgraph_qiskit.encoding import Program, Rotation
+from qgraph_qiskit.execution.backends.device_shots import check_quick, quick_bits
+from qgraph_qiskit.execution.tasks import Task
 from qgraph_qiskit.hardware.blocks import interactions
 from qgraph_qiskit.hardware.noise.paths import Paths, PathSums
-from qgraph_qiskit.hardware.noise.signal import FLIP_SCALE, flip_shares, signal_kept
+from qgraph_qiskit.hardware.noise.signal import FLIP_SCALE, flip_shares, local_strings, signal_kept
 from qgraph_qiskit.hardware.noise.steps import Steps
 from qgraph_qiskit.hardware.noise.trajectories import Trajectories
 from qgraph_qiskit.measurement.moments import edge_list
@@ -26,6 +30,7 @@ from qgraph_qiskit.symmetry.orbit import check_inputs
 Result = tuple[np.ndarray, np.ndarray]
 
 _NARROW, _TRAJECTORIES, _GROUPS, _NARROW_SECONDS = 16, 8192, 16, 2.0
+_DRAWN, _DRAW_SECONDS = 22, 10.0
 # The effort for each node and edge, for each other string, and in all.
 _LOCAL_EFFORT, _EFFORT, _MOST_EFFORT = 50_000, 1_500, 10_000_000
 _MOST_STRINGS = 200_000
@@ -48,13 +53,18 @@ class Outlook:
     def signal(self) -> float:
         """The slope of noisy against noiseless values, over nodes' Z and edges' ZZ."""
         if self._spectra is None:
-            return signal_kept(self._steps, self._edges)
+            return self.rough_signal
         masks = np.append(1 << np.arange(self._graph.num_nodes), (1 << self._edges).sum(axis=1))
         ideal, noisy = self._spectra[0, masks], self._spectra[1:, masks].mean(axis=0)
         # The trajectories have single precision.
         if ideal @ ideal < 1e-9:
-            return signal_kept(self._steps, self._edges)
+            return self.rough_signal
         return float(ideal @ noisy / (ideal @ ideal))
+
+    @cached_property
+    def rough_signal(self) -> float:
+        """`signal` as a preview gives it, from few paths and no trajectories."""
+        return signal_kept(self._steps, self._edges)
 
     def evaluate(self, orbits: Sequence[Orbit]) -> list[Result]:
         """Return each orbit's value and error."""
@@ -71,14 +81,14 @@ class Outlook:
 
         On a wide circuit they are signs of Gaussians with about the right means and correlations.
         """
-        from scipy.special import ndtri
-
-        n = self._graph.num_nodes
-        if self._spectra is not None:
-            chances = np.maximum(_walsh(self._spectra[1:].mean(axis=0, keepdims=True))[0], 0)
-            return (
-                rng.choice(2**n, shots, p=chances / chances.sum())[:, None] >> np.arange(n) & 1 > 0
-            )
+        n, task = (
+            self._graph.num_nodes,
+            Task(position=0, program=self._program, params=self._params),
+        )
+        if n <= _DRAWN or self._pairs is None:
+            with suppress(MemoryError):
+                check_quick(self._steps, shots, task, _DRAW_SECONDS)
+                return quick_bits(self._steps, shots, rng, task)
         means, products = np.zeros(n), np.eye(n)
         if self._pairs is not None:
             means, products = self._pairs[1, :n, n], self._pairs[1, :n, :n] + products
@@ -116,8 +126,7 @@ class Outlook:
     def _pairs(self) -> np.ndarray | None:
         """`_table` of each pair of nodes, of shape (5, n + 1, n + 1). Node n stands for none."""
         n = self._graph.num_nodes
-        nodes = np.column_stack([np.arange(n), np.full(n, -1)])
-        local = np.vstack([nodes, self._edges])
+        local = local_strings(n, self._edges)
         if (sums := self._sampled(local, _LOCAL_EFFORT)) is None:
             return None
         table = np.zeros((5, n + 1, n + 1))

@@ -1,20 +1,52 @@
 """What a run would send and cost."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
+from qgraph_qiskit.encoding import ISING
+from qgraph_qiskit.execution.backends.base import Circuit
+from qgraph_qiskit.execution.forecasting.precision import Precision, precision_of
 from qgraph_qiskit.execution.runs.budget import needed_seconds, resource_units
 from qgraph_qiskit.execution.runs.run import Run
+from qgraph_qiskit.measurement.moments import edge_list
+from qgraph_qiskit.symmetry import Orbit
+
+_COLUMNS = ["graph", "two_qubit_count", "two_qubit_depth", "fidelity", "signal"]
+_SHOWN = 20
 
 
 @dataclass(frozen=True)
 class GraphPlan:
-    """One graph's circuit; the worst of its placements. Costs are None without a device."""
+    """One graph's circuit; the worst of its placements. Costs are None without a device.
+
+    Attributes:
+        fidelity: The chance that nothing errs anywhere, which falls with the size of the graph
+            even where `signal` does not.
+    """
 
     graph: str
     two_qubit_count: int | None
     two_qubit_depth: int | None
     fidelity: float | None
+    _circuits: tuple[Circuit, ...] = field(repr=False, compare=False)
+    _device: Any = field(repr=False, compare=False)
+
+    @cached_property
+    def signal(self) -> float | None:
+        """The share of nodes' Z and edges' ZZ that gate noise and waiting are forecast to leave."""
+        if self._device is None:
+            return None
+        from qgraph_qiskit.hardware.noise import NoiseModel, signal_kept  # Loads Numba.
+        from qgraph_qiskit.hardware.noise.steps import to_steps
+
+        noise = NoiseModel.from_backend(self._device)
+        shares = [
+            signal_kept(to_steps(item.circuit, noise), edge_list(item.task.graph))
+            for item in self._circuits
+            if item.task and item.task.graph and not item.observables
+        ]
+        return min(shares, default=None)
 
 
 @dataclass(frozen=True, repr=False)
@@ -46,6 +78,7 @@ class Plan:
     spent_seconds: float
     budget: float | None
     graphs: tuple[GraphPlan, ...]
+    _run: Run = field(repr=False, compare=False)
     spent_resource_units: float | None = None
     dry_run_seconds: float | None = None
     dry_run_resource_units: float | None = None
@@ -59,17 +92,29 @@ class Plan:
             or self.billed_seconds <= self.budget - self.spent_seconds
         )
 
+    def for_precision(self, precision: float, orbit: Orbit | str = ISING) -> Precision:
+        """Return the shots and seconds that give an orbit this standard error on every graph.
+
+        The orbit is normalised, and is estimated with the mitigations of this run.
+
+        Example:
+            >>> import networkx as nx, qgraph_qiskit as qg
+            >>> preview = qg.plan(qg.qaoa(1), nx.cycle_graph(12), [0.2, -0.4], backend="FakeBoston")
+            >>> preview.for_precision(0.005)
+            For ±0.005 in 'x[i,j] Z[i] Z[j]': ... shots of each graph (... executions), about ... s
+        """
+        return precision_of(self._run, [row._circuits for row in self.graphs], precision, orbit)
+
     def to_dataframe(self) -> Any:
         """Return the rows of `graphs`."""
-        import pandas as pd
-
-        return pd.DataFrame(list(self.graphs), columns=list(GraphPlan.__annotations__))
+        return _frame(self.graphs)
 
     def __repr__(self) -> str:
         if not self.qpu_seconds:
             return self._summary()
-        table = self.to_dataframe().to_string(index=False, max_rows=20, float_format="%.3g".__mod__)
-        return f"{self._summary()}\n{table}"
+        table = _frame(self.graphs[:_SHOWN]).to_string(index=False, float_format="%.3g".__mod__)
+        more = len(self.graphs) - _SHOWN
+        return f"{self._summary()}\n{table}" + f"\nand {more:,} more in to_dataframe()" * (more > 0)
 
     def _summary(self) -> str:
         lines = [
@@ -96,6 +141,12 @@ class Plan:
         return "\n".join(lines)
 
 
+def _frame(rows: tuple[GraphPlan, ...]) -> Any:
+    import pandas as pd
+
+    return pd.DataFrame([[getattr(row, name) for name in _COLUMNS] for row in rows], None, _COLUMNS)
+
+
 def preview(run: Run, *, dry_run: bool = False) -> Plan:
     """Compile a run and total its jobs, without writing to its store."""
     backend = run.runner.backend
@@ -113,6 +164,8 @@ def preview(run: Run, *, dry_run: bool = False) -> Plan:
                 max((cost.two_qubit_count for cost in costs), default=None),
                 max((cost.two_qubit_depth for cost in costs), default=None),
                 min((cost.fidelity for cost in costs), default=None),
+                tuple(placed),
+                backend.device,
             )
         )
     shots = sum(stop - start for job in jobs for _, start, stop in job.spans())
@@ -128,6 +181,7 @@ def preview(run: Run, *, dry_run: bool = False) -> Plan:
         spent_seconds=run.runner.spent(run.ledger.jobs),
         budget=run.options.budget,
         graphs=tuple(rows),
+        _run=run,
         spent_resource_units=resource_units(run.ledger.jobs),
         dry_run_seconds=told and told.seconds,
         dry_run_resource_units=told and told.resource_units,

@@ -22,7 +22,9 @@ _BITS = np.arange(16)[:, None] >> np.arange(4) & 1
 
 
 class Fused(NamedTuple):
-    """Steps, of which a BLOCK has its number as its value. The last wire is a spare.
+    """Steps, of which a BLOCK has its number and its count of CZs as its values.
+
+    The last wire is a spare.
 
     Attributes:
         ideal: Shape (blocks, 16, 16): the amount of Pauli b before a block for Pauli a after it.
@@ -47,7 +49,7 @@ def fuse(steps: Steps) -> Fused:
         for k in run:
             tables[number] = _transfer(listed[k], numbers[k], wires) @ tables[number]
         kept[run], kept[anchor] = False, True
-        codes[anchor], values[anchor] = (BLOCK, *wires), number
+        codes[anchor], values[anchor] = (BLOCK, *wires), (number, (steps.codes[run, 0] == CZ).sum())
     return Fused(codes[kept], values[kept], tables[:, 0].copy(), tables[:, 1].copy())
 
 

@@ -93,13 +93,9 @@ class Paths:
         Returns:
             None if the circuit is too deep for that effort.
         """
-        wires = np.append(self.steps.read, self.steps.num_wires)[strings]
-        if not self._fits or (found := self._listed(wires, effort)) is None:
+        if (traced := self._traced(strings, effort, np.zeros(0, np.int64))) is None:
             return None
-        heads, amounts, taken = found
-        sizes = self.steps.num_wires + 1, len(self._rows)
-        factors = retrace(*self._fused, self._slots, *sizes, wires, heads, taken)
-        (owners, groups, _), (ideal, noisy) = heads.T, amounts * factors
+        (owners, groups, _), (ideal, noisy), _ = traced
         kept = float(np.sign(ideal) @ noisy / abs(ideal).sum()) if ideal.any() else 1.0
         sampled = np.flatnonzero(groups >= 0)
         _, firsts, group = np.unique(groups[sampled], return_index=True, return_inverse=True)
@@ -112,6 +108,43 @@ class Paths:
             for terms in (ideal, noisy - kept * ideal)
         )
         return PathSums(total(owners, ideal), total(owners, noisy), kept, ideal_error, loss_error)
+
+    def coupler_weights(
+        self, strings: np.ndarray, effort: float
+    ) -> dict[tuple[int, int], np.ndarray] | None:
+        """Return, for each pair of physical qubits, how fast each string falls with its error.
+
+        That is minus the derivative of the noisy values by the error of the pair's CZ.
+        """
+        if not self._fits:
+            return None
+        kinds, *wires = self._fused.codes.T
+        coupled = (kinds == CZ) | ((kinds == BLOCK) & (self._fused.values[:, 1] > 0))
+        sites = np.sort(self.steps.sites[np.column_stack(wires)[coupled]], axis=1)
+        pairs, numbers = np.unique(sites, axis=0, return_inverse=True)
+        couplers = np.full(len(kinds), -1)
+        couplers[coupled] = numbers
+        if (traced := self._traced(strings, effort, couplers)) is None:
+            return None
+        (owners, _, _), (_, noisy), crossings = traced
+        # A gate with the error e depolarises its pair with the probability 4 e / 3.
+        return {
+            (p, q): np.bincount(owners, 4 / 3 * noisy * counts, len(strings))
+            for (p, q), counts in zip(pairs.tolist(), crossings.T, strict=True)
+        }
+
+    def _traced(
+        self, strings: np.ndarray, effort: float, couplers: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
+        """Return the paths' strings and groups, their two values, and their CZs by coupler."""
+        wires = np.append(self.steps.read, self.steps.num_wires)[strings]
+        if not self._fits or (found := self._listed(wires, effort)) is None:
+            return None
+        heads, amounts, taken = found
+        circuit = *self._fused, self._slots, self.steps.num_wires + 1, len(self._rows)
+        crossings = np.zeros((len(heads), couplers.max(initial=-1) + 1), np.float32)
+        factors = retrace(*circuit, wires, heads, taken, couplers, crossings)
+        return heads.T, amounts * factors, crossings
 
     def _listed(self, wires: np.ndarray, effort: float) -> list[np.ndarray] | None:
         """Walk with an ever finer threshold, until no path is dropped or the effort is spent."""

@@ -47,7 +47,7 @@ def noisy_values(
 
 def signal_kept(steps: Steps, edges: np.ndarray) -> float:
     """Return the signal that a circuit keeps, readout aside, for edges of shape (edges, 2)."""
-    strings = _local_strings(steps, edges)
+    strings = _some(local_strings(len(steps.read), edges))
     if found := _by_paths(steps, strings):
         return found[0]
     return float(flip_shares(steps, strings, FLIP_SCALE).mean())
@@ -73,7 +73,7 @@ def spoiled(
         spins = 1 - 2.0 * bits[:_SHOTS]
         pairs = np.column_stack(np.triu_indices(bits.shape[1], 1))
         edges = pairs[np.argsort(-abs(spins.T @ spins)[*pairs.T])[: 2 * bits.shape[1]]]
-    strings, scale = _local_strings(steps, edges), FLIP_SCALE
+    strings, scale = _some(local_strings(len(steps.read), edges)), FLIP_SCALE
     if found := _by_paths(steps, strings):
         signal, weights = found
         rough = weights @ flip_shares(steps, strings, scale)
@@ -90,9 +90,17 @@ def flip_shares(steps: Steps, strings: np.ndarray, scale: float) -> np.ndarray:
     return 1 - 2 * odd.sum(axis=1) / _SHOTS
 
 
-def _local_strings(steps: Steps, edges: np.ndarray) -> np.ndarray:
-    nodes = np.arange(len(steps.read))
-    strings = np.vstack([np.column_stack([nodes, np.full(len(nodes), -1)]), edges])
+def coupler_weights(steps: Steps, strings: np.ndarray) -> dict[tuple[int, int], np.ndarray] | None:
+    """Return how fast each string falls with each coupler's error; None if the circuit is deep."""
+    return Paths(steps).coupler_weights(strings, _EFFORT * max(len(strings), 100))
+
+
+def local_strings(num_nodes: int, edges: np.ndarray) -> np.ndarray:
+    """Return Z on each node and ZZ on each edge, as `Paths.sums` takes them."""
+    return np.vstack([np.column_stack([np.arange(num_nodes), np.full(num_nodes, -1)]), edges])
+
+
+def _some(strings: np.ndarray) -> np.ndarray:
     return strings[:: -(-len(strings) // _MOST_STRINGS)]
 
 

@@ -13,8 +13,8 @@ import numpy as np
 from qiskit import QuantumCircuit
 from qiskit.circuit import CircuitInstruction, Gate
 from qiskit.synthesis import OneQubitEulerDecomposer
-from qiskit.utils import apply_prefix
 
+from qgraph_qiskit.hardware.cost import delay_seconds
 from qgraph_qiskit.hardware.noise.model import NoiseModel
 
 # The kinds of step. TURN is Rz by a number of quarter turns, ROTATE by at most an eighth of one.
@@ -35,15 +35,24 @@ class Steps:
         codes: Shape (steps, 3): the kind, its wire, and a second wire or the quarter turns.
         values: Shape (steps, 2): the angle of a ROTATE; the rate of X and of Y, and of Z, for an
             ERROR; the rate of each of the 15 Paulis for a PAIR_ERROR.
+        sites: The physical qubit of each wire.
         read: The wire that each classical bit reads.
-        qubits: The physical qubit that each classical bit reads.
     """
 
     codes: np.ndarray
     values: np.ndarray
-    num_wires: int
+    sites: np.ndarray
     read: np.ndarray
-    qubits: tuple[int, ...]
+
+    @property
+    def num_wires(self) -> int:
+        """A qubit has one wire, and one more each time that it is reset or measured early."""
+        return len(self.sites)
+
+    @property
+    def qubits(self) -> tuple[int, ...]:
+        """The physical qubit that each classical bit reads."""
+        return tuple(self.sites[self.read].tolist())
 
     @cached_property
     def angles(self) -> np.ndarray:
@@ -70,13 +79,14 @@ def to_steps(circuit: QuantumCircuit, noise: NoiseModel) -> Steps:
         writer.add(instruction)
     table = np.array(writer.steps[::-1], float).reshape(-1, 5)
     # A bit that nothing writes stays 0, like a wire that nothing touches.
-    read = [writer.read.get(bit) or (writer.new_wire(), 0) for bit in circuit.clbits]
+    read = [
+        writer.read[bit] if bit in writer.read else writer.new_wire(0) for bit in circuit.clbits
+    ]
     return Steps(
         table[:, :3].astype(np.int64),
         np.ascontiguousarray(table[:, 3:]),
-        writer.num_wires,
-        np.array([wire for wire, _ in read], np.int64),
-        tuple(qubit for _, qubit in read),
+        np.array(writer.sites, np.int64),
+        np.array(read, np.int64),
     )
 
 
@@ -85,8 +95,8 @@ class _Writer:
 
     def __init__(self, circuit: QuantumCircuit, noise: NoiseModel) -> None:
         self.steps: list[Step] = []
-        self.read: dict[Any, tuple[int, int]] = {}
-        self.num_wires = 0
+        self.read: dict[Any, int] = {}
+        self.sites: list[int] = []
         self._noise = noise
         self._index = {qubit: k for k, qubit in enumerate(circuit.qubits)}.__getitem__
         self._wires: dict[int, int] = {}
@@ -94,9 +104,9 @@ class _Writer:
         self._clock: dict[int, float] = defaultdict(float)
         self._wait: dict[int, float] = defaultdict(float)
 
-    def new_wire(self) -> int:
-        self.num_wires += 1
-        return self.num_wires - 1
+    def new_wire(self, qubit: int) -> int:
+        self.sites.append(qubit)
+        return len(self.sites) - 1
 
     def add(self, instruction: CircuitInstruction) -> None:
         name, qubits = instruction.name, tuple(map(self._index, instruction.qubits))
@@ -107,20 +117,20 @@ class _Writer:
         elif name == "barrier":
             self._meet(qubits)
         elif name == "delay":
-            seconds = _seconds(instruction.operation, self._noise)
+            seconds = delay_seconds(instruction.operation, self._noise.target)
             self._clock[qubits[0]] += seconds
             self._wait[qubits[0]] += seconds
         elif qubits:
             for qubit in qubits:
                 if qubit not in self._wires:
-                    self._wires[qubit] = self.new_wire()
+                    self._wires[qubit] = self.new_wire(qubit)
             wires = [self._wires[qubit] for qubit in qubits]
             self._errors(name, qubits, wires)
             self.steps += _reversed_steps(instruction, wires)
 
     def _measure(self, qubit: int, bit: Any) -> None:
-        wire = self.new_wire()
-        self.read.setdefault(bit, (wire, qubit))
+        wire = self.new_wire(qubit)
+        self.read.setdefault(bit, wire)
         if qubit in self._wires:
             # The qubit is used again, so the outcome is copied to a wire that waits for the end.
             self.steps += _cnot(self._wires[qubit], wire)
@@ -147,12 +157,6 @@ class _Writer:
                 self.steps.append((ERROR, wire, 0, flip + more[0], phase + more[1]))
         if pair:
             self.steps.append((PAIR_ERROR, wires[0], wires[1], pair, 0.0))
-
-
-def _seconds(delay: Any, noise: NoiseModel) -> float:
-    if delay.unit == "dt":
-        return delay.duration * (noise.target.dt or 0.0)
-    return apply_prefix(delay.duration, delay.unit)
 
 
 def _reversed_steps(instruction: CircuitInstruction, wires: list[int]) -> list[Step]:

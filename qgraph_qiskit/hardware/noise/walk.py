@@ -184,8 +184,13 @@ def retrace(
     wires: np.ndarray,
     heads: np.ndarray,
     taken: np.ndarray,
+    couplers: np.ndarray,
+    crossings: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Carry 64 paths at a time back through the steps; return their factors, ideal and noisy."""
+    """Carry 64 paths at a time back through the steps; return their factors, ideal and noisy.
+
+    Given the coupler of each step, it counts in `crossings` each path's CZs on each coupler.
+    """
     clean, shares, losses = np.ones(len(heads)), np.ones(len(heads)), np.zeros(len(heads))
     for start in range(0, len(heads), 64):
         lanes, sign = min(64, len(heads) - start), 0
@@ -199,6 +204,11 @@ def retrace(
                 chosen[taken[j]] ^= 1 << lane
         for step in range(len(codes) - 1, -1, -1):
             kind, p, q, slot = codes[step, 0], codes[step, 1], codes[step, 2], slots[step]
+            hit = x[p] | z[p] | x[q] | z[q] if len(couplers) and couplers[step] >= 0 else 0
+            while hit:
+                count = values[step, 1] if kind == BLOCK else 1.0
+                crossings[start + _lowest(hit), couplers[step]] += count
+                hit &= hit - 1
             if kind in (TURN, ROTATE):
                 # Taking the sine at a rotation is taking a quarter turn there.
                 turned = x[p] & chosen[slot] if kind == ROTATE else x[p] * (q & 1)
