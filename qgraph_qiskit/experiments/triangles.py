@@ -43,7 +43,8 @@ def run(config: Config) -> Report:
 
 
 def _trial(config: Config, repeat: int) -> tuple[list[dict[str, Any]], dict[str, list[float]]]:
-    from qgraph_qiskit.learning.geometric import AddQuantumFeatures, QuantumGraphLayer, torch
+    from qgraph_qiskit.learning.geometric import AddQuantumFeatures, QuantumGraphLayer
+    from qgraph_qiskit.learning.geometric.tables import torch
     from qgraph_qiskit.learning.networks import NodeRegressor, train, triangle_batch
 
     rng = np.random.default_rng([config.seed, repeat])

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import networkx as nx
 import numpy as np
 import oracles
@@ -69,12 +71,85 @@ def test_a_batch_has_the_sum_of_its_graphs_gradients():
     assert_allclose(gradient(BATCH), sum(map(gradient, ITEMS)), atol=1e-5)
 
 
-def test_a_gradient_by_the_inputs_is_refused_not_dropped():
+SHALLOW = qg.Encoding(
+    [
+        qg.Evolution({"node_x_0[i] Y[i]": "embed", "Y": 0.3}),
+        "Z",
+        qg.Evolution({ZZ: 1, "edge_attr_0[i,j] Z[i] Z[j]": "bond"}),
+        "node_x_0[i] Z[i]",
+        qg.Evolution(ZZ, angle=0.2),
+        "node_x_0[i] X[i]",
+        "Y",
+    ]
+)
+LOCAL = [
+    *[ZZ, f"{ZZ} -> i", "Z[i] Z -> i", f"{ZZ} -> i,j"],
+    *["Z^2", "Y", "X[i] -> i", "node_x_0[i] Z[i]", "node_x_0[i] Y[i] -> i", "x[i,j] X[j] -> i"],
+    *["edge_attr_0[i,j] Z[i] Z[j] -> j", "Z[i] Z[j] -> i,j", "x[i,j] Z[i] -> i,j"],
+    {ZZ: "a", "X": 2},
+]
+
+
+@pytest.mark.parametrize("normalize", [True, False])
+@pytest.mark.parametrize("start", "+0")
+def test_depth_one_on_a_whole_batch_equals_the_state_vector(normalize, start):
+    batch = Batch.from_data_list([*ITEMS, item(7, 12), item(6, 40)])
+    encoding = qg.Encoding(SHALLOW.layers, start)
+    fast, slow = (
+        QuantumGraphLayer(encoding, LOCAL, normalize=normalize, engine=engine).double()(batch)
+        for engine in (None, "statevector")
+    )
+    for found, expected in zip(fast, slow, strict=True):
+        assert_allclose(found.detach(), expected.detach(), atol=1e-10)
+
+
+@pytest.mark.parametrize(
+    ("encoding", "observables"),
+    [(SHALLOW, LOCAL), (ENCODING, [*OBSERVABLES, "x[i,j] Z[j] Z -> i", "node_x_0[i] X[i]"])],
+    ids=["depth one", "any model"],
+)
+def test_gradients_by_node_and_edge_inputs(encoding, observables):
+    layer = QuantumGraphLayer(encoding, observables).double()
+    batch = Batch.from_data_list([item(5, 9), item(1, 0), item(3, 4)])
+    batch.x[0] = 1e-3
+
+    def call(params, *inputs):
+        batch.x, batch.edge_weight, batch.edge_attr = inputs
+        return torch.func.functional_call(layer, {"params": params}, (batch,))
+
+    inputs = layer.params, batch.x, batch.edge_weight, batch.edge_attr
+    inputs = [tensor.detach().requires_grad_() for tensor in inputs]
+    assert torch.autograd.gradcheck(call, inputs, fast_mode=True, atol=1e-7, rtol=1e-6)
+
+
+@pytest.mark.parametrize("graph", [nx.bull_graph(), nx.complete_graph(45)], ids=["bull", "clique"])
+def test_angles_at_which_a_neighbour_erases_a_node(graph):
+    data, params = geometric.utils.from_networkx(graph), torch.tensor([np.pi / 8, 0.3], dtype=float)
+    results = []
+    for engine in (None, "depth_one"):
+        outputs = QuantumGraphLayer(engine=engine).evaluate(data, params.requires_grad_())
+        total = sum(part.sum() for part in outputs)
+        results.append(torch.cat([total[None], *torch.autograd.grad(total, params)]).detach())
+    assert_allclose(*results, atol=1e-5)
+
+
+def test_a_gradient_by_the_inputs_on_shots_is_refused_not_dropped():
     data = item(3, 4)
     data.x.requires_grad_()
-    assert QuantumGraphLayer()(data).node.shape == (3, 2)
+    assert QuantumGraphLayer(shots=10, backend="native")(data).node.shape == (3, 2)
     with pytest.raises(ValueError, match=r"data\.x"):
-        QuantumGraphLayer(ENCODING)(data)
+        QuantumGraphLayer(ENCODING, [ZZ], shots=10)(data)
+
+
+def test_edge_outputs_take_memory_by_the_edges():
+    data, transform = geometric.utils.from_networkx(nx.cycle_graph(20_000)), AddQuantumFeatures()
+    small = transform(geometric.utils.from_networkx(nx.cycle_graph(8)))
+    tracemalloc.start()
+    large = transform(data)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 50e6
+    assert_allclose(large.edge_attr, small.edge_attr[:1].expand(40_000, 1), atol=1e-6)
 
 
 def test_the_transform_appends_and_leaves_its_input():

@@ -1,0 +1,236 @@
+"""Depth-one models on a whole batch at once, in time and memory that follow its edges.
+
+Torch differentiates the linear maps from parameters and inputs to gates, and from the values of
+nodes and edges to observables. `CoupledState` does the rest.
+"""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+
+from qgraph_qiskit.encoding import Pulse
+from qgraph_qiskit.learning.geometric.tables import Tables
+from qgraph_qiskit.learning.local import CoupledState, Links
+from qgraph_qiskit.model import Model
+from qgraph_qiskit.symmetry import Orbit
+
+# An orbit with what multiplies it: numbers, and the names of parameters.
+Term = tuple[Orbit, tuple[float | str, ...]]
+# Commuting one-qubit terms, with their letter.
+Turn = tuple[str, list[Term]]
+
+_ALL_PAIRS = Orbit("Z[i] Z -> i"), Orbit("Z^2")
+_EDGE_PAIRS = Orbit("Z[i] Z[j] -> i,j")
+
+
+class ClosedForm:
+    """A model as one-qubit turns, one layer of ZZ couplings and more turns, with local outputs."""
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self.before: list[Turn] = []
+        self.couplings: list[Term] = []
+        self.after: list[Turn] = []
+        self.inputs: set[tuple[str, int]] = set()
+        exact = model.is_exact and model.options.get("engine") is None
+        self.applies = exact and self._read_layers() and all(map(_is_local, model.readout.orbits))
+        for orbit in model.readout.orbits:
+            self._note(orbit)
+
+    def __call__(self, tables: Tables, params: torch.Tensor) -> list[torch.Tensor] | None:
+        """Return the graph, node and edge outputs, or None to leave the batch to the `Model`."""
+        if not (self.applies and tables.sizes.all() and params.isfinite().all()):
+            return None
+        columns = {key: tables.column(*key) for key in self.inputs}
+        if any(column is None for column in columns.values()):
+            return None
+        values = dict(zip(self.model.param_names, params.to("cpu", torch.double), strict=True))
+        run, readout = _Run(self, tables, columns, values), self.model.readout
+        found = {orbit: run.value(orbit) for orbit in readout.orbits}
+        outputs: list[list[Any]] = [[], [], []]
+        for observable, order in zip(readout.observables, readout.orders, strict=True):
+            if isinstance(observable, str):
+                outputs[order].append(found[Orbit(observable)])
+            else:
+                terms = (values.get(c, c) * found[Orbit(o)] for o, c in observable.items())
+                outputs[order].append(sum(terms))
+        lengths = len(tables.sizes), len(tables.members), tables.arcs.shape[1]
+        return [
+            torch.stack(parts, dim=1).to(params) if parts else params[:0].expand(length, 0)
+            for parts, length in zip(outputs, lengths, strict=True)
+        ]
+
+    def _read_layers(self) -> bool:
+        encoding = self.model.encoding
+        for k, layer in enumerate(encoding.layers):
+            if isinstance(layer, Pulse) or len({o.letters[:1] for o, _ in layer.terms}) > 1:
+                return False
+            for orbit, coefficient in layer.terms:
+                term = orbit, (f"angle[{k}]" if layer.angle is None else layer.angle, coefficient)
+                self._note(orbit)
+                turns = self.after if self.couplings else self.before
+                if _on_nodes(orbit):
+                    if not turns or turns[-1][0] != orbit.letters:
+                        turns.append((orbit.letters, []))
+                    turns[-1][1].append(term)
+                elif _on_edges(orbit) and orbit.weight == 2 and {*dict(self.after)} <= {"Z"}:
+                    self.couplings.append(term)
+                else:
+                    return False
+        return not encoding.initial_state.weights
+
+    def _note(self, orbit: Orbit) -> None:
+        if orbit.input:
+            self.inputs.add((orbit.input, len(orbit.input_indices)))
+
+
+def _on_nodes(orbit: Orbit) -> bool:
+    """Whether it is one letter on every node, perhaps weighted by a node input."""
+    alone = orbit.num_indices + sum(orbit.counts) == 1 and orbit.input_indices in ((), (0,))
+    return orbit.weight == 1 and alone and orbit.order < 2
+
+
+def _on_edges(orbit: Orbit) -> bool:
+    """Whether it is ZZ or one letter on every arc of an edge input."""
+    pinned = (orbit.weight == 1 or orbit.pins == "ZZ") and not any(orbit.counts)
+    outputs = orbit.output_indices in ((), (0,), (1,), (0, 1))
+    return orbit.input_indices == (0, 1) and orbit.num_indices == 2 and pinned and outputs
+
+
+def _is_local(orbit: Orbit) -> bool:
+    return _on_nodes(orbit) or _on_edges(orbit) or orbit in (*_ALL_PAIRS, _EDGE_PAIRS)
+
+
+class _Run:
+    """One batch at one set of parameters. An edge's two arcs are the rows 2e and 2e + 1."""
+
+    def __init__(self, form: ClosedForm, tables: Tables, columns: dict, params: dict) -> None:
+        self.form, self.tables, self.params = form, tables, params
+        self.size, proper = len(tables.members), tables.arcs[0] != tables.arcs[1]
+        links, edges = Links.of(self.size, tables.arcs[:, proper].T)
+        # Loops go to one more row, which always reads zero.
+        self.count = 2 * len(links.edges)
+        rows = np.full(len(proper), self.count)
+        rows[proper] = 2 * edges + (tables.arcs[0] > tables.arcs[1])[proper]
+        self.rows, self.members = torch.from_numpy(rows), torch.from_numpy(tables.members)
+        self.ends = [torch.from_numpy(links.edges[:, ::step].flatten()) for step in (1, -1)]
+        self.inputs = {
+            name: column if order == 1 else _added(column, self.rows, self.count + 1)[:-1]
+            for (name, order), column in columns.items()
+        }
+        angles = self._angles(form.couplings) if form.couplings else torch.zeros(self.count)
+        letter = "X" if form.model.encoding.initial_state.name == "+" else "Z"
+        start, self.axes = self._turned(letter, form.before, 2), self._axes("Z")
+        everywhere = any(orbit in _ALL_PAIRS for orbit in form.model.readout.orbits)
+        self.vectors, self.pairs, self.correlations = _Coupling.apply(
+            angles.view(-1, 2).sum(dim=1).double(), start, self.axes, links, everywhere
+        )
+
+    def value(self, orbit: Orbit) -> torch.Tensor:
+        """Return an orbit's value for each graph, node or column of `edge_index`."""
+        weights, outputs = self.inputs.get(orbit.input or ""), orbit.output_indices
+        if orbit in _ALL_PAIRS:
+            return self._all_pairs(orbit.order)
+        if _on_nodes(orbit):
+            values, groups = self._spins(orbit.letters), None if outputs else self.members
+        else:
+            values = self._on_arcs(orbit)
+            groups = self.ends[outputs[0]] if outputs else self.members[self.ends[0]]
+            groups = None if len(outputs) == 2 else groups
+        values = values if weights is None else values * weights
+        sizes = torch.ones_like(values) if weights is None else weights.abs()
+        if groups is not None:
+            length = self.size if outputs else len(self.tables.sizes)
+            values, sizes = _added(values, groups, length), _added(sizes, groups, length)
+        values = _share(values, sizes) if self.form.model.normalize else values
+        return torch.nn.functional.pad(values, (0, 1))[self.rows] if len(outputs) == 2 else values
+
+    def _on_arcs(self, orbit: Orbit) -> torch.Tensor:
+        if orbit.weight == 2:
+            return self._arc_pairs
+        return self._spins(orbit.letters)[self.ends[orbit.pins.index(orbit.letters)]]
+
+    @cached_property
+    def _arc_pairs(self) -> torch.Tensor:
+        return self.pairs[:, None].expand(-1, 2).flatten()
+
+    def _all_pairs(self, order: int) -> torch.Tensor:
+        spins, sizes = self._spins("Z"), torch.from_numpy(self.tables.sizes).double()
+        others = _added(spins, self.members, len(sizes)).index_select(0, self.members) - spins
+        values, terms = spins * others + self.correlations, (sizes - 1)[self.members]
+        if not order:
+            values, terms = _added(values, self.members, len(sizes)) / 2, sizes * (sizes - 1) / 2
+        return _share(values, terms) if self.form.model.normalize else values
+
+    def _spins(self, letter: str) -> torch.Tensor:
+        return (self.vectors * (self.axes if letter == "Z" else self._axes(letter))).sum(dim=1)
+
+    def _axes(self, letter: str) -> torch.Tensor:
+        return self._turned(letter, self.form.after[::-1], -2)
+
+    def _turned(self, letter: str, turns: Sequence[Turn], factor: int) -> torch.Tensor:
+        """Return an axis for each node, after turning it by `factor` times each layer's angles."""
+        vector: Any = list(torch.eye(3, dtype=torch.double)["XYZ".index(letter)])
+        for about, terms in turns:
+            angle, k = factor * self._angles(terms), "XYZ".index(about)
+            cos, sin, a, b = angle.cos(), angle.sin(), vector[k - 2], vector[k - 1]
+            vector[k - 2], vector[k - 1] = cos * a - sin * b, sin * a + cos * b
+        return torch.stack(torch.broadcast_tensors(*vector), dim=-1).expand(self.size, 3)
+
+    def _angles(self, terms: Sequence[Term]) -> torch.Tensor:
+        parts = []
+        for orbit, factors in terms:
+            part = self.inputs[orbit.input] if orbit.input else torch.ones((), dtype=torch.double)
+            for factor in factors:
+                part = part if factor == 1 else part * self.params.get(factor, factor)
+            parts.append(part)
+        return sum(parts[1:], parts[0])
+
+
+def _added(values: torch.Tensor, groups: torch.Tensor, length: int) -> torch.Tensor:
+    return values.new_zeros(length).scatter_add(0, groups, values)
+
+
+def _share(values: torch.Tensor, sizes: torch.Tensor) -> torch.Tensor:
+    """Normalise. Where there is no term, the value and its derivatives are zero."""
+    return values / torch.where(sizes > 0, sizes, torch.inf)
+
+
+class _Coupling(torch.autograd.Function):
+    """Gives Bloch vectors, each edge's ZZ and, if asked, each node's sum of covariances."""
+
+    @staticmethod
+    def forward(ctx: Any, *arguments: Any) -> tuple[torch.Tensor, ...]:
+        angles, start, axes = (
+            np.array(part.numpy(force=True), order="C") for part in arguments[:3]
+        )
+        links, everywhere = arguments[3:]
+        state = CoupledState(links, angles, start)
+        vectors, pairs = state.values(links.edges, axes)
+        spins, sums = np.einsum("ij,ij->i", vectors, axes), np.zeros(len(axes))
+        for near in links.near_pairs() if everywhere else ():
+            covariances = state.values(near, axes)[1] - spins[near[:, 0]] * spins[near[:, 1]]
+            sums += np.bincount(near.ravel(), covariances.repeat(2), len(sums))
+        ctx.kept = state, links, axes, vectors, spins
+        return tuple(map(torch.from_numpy, (vectors, pairs, sums)))
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, *slopes: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
+        state, links, axes, vectors, spins = ctx.kept
+        d_vectors, d_pairs, d_sums = (np.array(part.numpy(), order="C") for part in slopes)
+        totals = state.pull(links.edges, axes, d_vectors, d_pairs)
+        for near in links.near_pairs() if d_sums.any() else ():
+            weights = d_sums[near[:, 0]] + d_sums[near[:, 1]]
+            crossed = (weights[:, None] * spins[near[:, ::-1]]).ravel()
+            d_spins = -np.bincount(near.ravel(), crossed, len(spins))[:, None]
+            parts = state.pull(near, axes, d_spins * axes, weights)
+            totals = (
+                totals[0] + parts[0],
+                totals[1] + parts[1],
+                totals[2] + parts[2] + d_spins * vectors,
+            )
+        return (*map(torch.from_numpy, totals), None, None)

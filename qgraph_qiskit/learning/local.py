@@ -1,0 +1,297 @@
+"""Outputs of nodes and pairs after one layer of ZZ couplings on a product state, in closed form.
+
+With s = <X + iY> and z = <Z> before the layer Π exp(-i θ Z Z), each neighbour k multiplies a
+node's s by cos 2θ + i z_k sin 2θ. A pair takes the factors of both ends, except that a common
+neighbour sees the sum or the difference of its two angles.
+
+Unlike an engine, this works on the arrays of a whole batch, and differentiates by every gate.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from qgraph_qiskit._util.jit import njit
+
+_HUGE, _TINY = 2.0**300, 2.0**-300
+# Factors are divided out of products. For values that is exact at any size but zero. Derivatives
+# cancel over a vanishing factor, and are best if it stays this far from zero.
+_VALUE_FLOOR, _SLOPE_FLOOR = 1e-20, 1e-8
+_PAIRS_AT_ONCE = 2**18
+NO_PAIRS = np.empty((0, 2), np.intp)
+
+_inlined = njit(forceinline=True, error_model="numpy")
+
+
+@dataclass(frozen=True, eq=False)
+class Links:
+    """The coupled pairs of some nodes, each once, and every node's sorted neighbours.
+
+    Attributes:
+        edges: Shape (edges, 2), the lower node first.
+        starts: Where each node's arcs begin.
+        neighbours: The far end of each arc.
+        arc_edges: The edge of each arc.
+    """
+
+    edges: np.ndarray
+    starts: np.ndarray
+    neighbours: np.ndarray
+    arc_edges: np.ndarray
+
+    @classmethod
+    def of(cls, num_nodes: int, arcs: np.ndarray) -> tuple[Self, np.ndarray]:
+        """Return the links of (arcs, 2) nodes without loops, and the edge of each given arc."""
+        low, high = np.minimum(*arcs.T), np.maximum(*arcs.T)
+        keys, places = np.unique(low * num_nodes + high, return_inverse=True)
+        edges = np.column_stack(np.divmod(keys, num_nodes))
+        sources, targets = edges.T[::-1].ravel(), edges.T.ravel()
+        order = sources.argsort(kind="stable")
+        starts = np.append(0, np.bincount(sources, minlength=num_nodes).cumsum())
+        return cls(edges, starts, targets[order], order % max(len(edges), 1)), places
+
+    def near_pairs(self) -> Iterator[np.ndarray]:
+        """Yield, in blocks, the pairs within two steps. No others are correlated."""
+        node = 0
+        while node < len(self.starts) - 1:
+            pairs, node = _near(self.starts, self.neighbours, node, _PAIRS_AT_ONCE)
+            yield pairs
+
+
+class CoupledState:
+    """A product state after ZZ couplings.
+
+    Args:
+        links: The coupled pairs.
+        angles: θ of each edge.
+        start: Each node's Bloch vector before the couplings, of shape (n, 3).
+    """
+
+    def __init__(self, links: Links, angles: np.ndarray, start: np.ndarray) -> None:
+        phases = np.empty(len(angles), complex)
+        phases.real, phases.imag = np.cos(2 * angles), np.sin(2 * angles)
+        self._links = links
+        self._arrays = links.starts, links.neighbours, phases[links.arc_edges], start
+
+    def values(self, pairs: np.ndarray, axes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the Bloch vectors, and each pair's product of spins along the (n, 3) `axes`."""
+        return _values(*self._arrays, pairs, axes)
+
+    def pull(
+        self, pairs: np.ndarray, axes: np.ndarray, d_vectors: np.ndarray, d_pairs: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Turn derivatives by `values` into those by the angles, the start and the axes."""
+        d_arcs, d_start, d_axes = _pull(*self._arrays, pairs, axes, d_vectors, d_pairs)
+        return np.bincount(self._links.arc_edges, d_arcs).astype(float), d_start, d_axes
+
+
+@_inlined
+def _factor(phase: complex, z: float, floor: float) -> complex:
+    real, imag = phase.real, z * phase.imag
+    return complex(real if abs(real) + abs(imag) > floor else floor, imag)
+
+
+@_inlined
+def _over(value: complex, factor: complex) -> complex:
+    return value * factor.conjugate() * (1 / (factor.real**2 + factor.imag**2))
+
+
+@_inlined
+def _rescaled(value: complex, power: int) -> tuple[complex, int]:
+    """Keep a long product in range, as a value times a power of `_HUGE`."""
+    size = abs(value.real) + abs(value.imag)
+    if size < _TINY:
+        return value * _HUGE, power - 1
+    return (value * _TINY, power + 1) if size > _HUGE else (value, power)
+
+
+@_inlined
+def _plain(value: complex, power: int) -> complex:
+    return value if power == 0 else value * 2.0 ** (300.0 * power)
+
+
+@_inlined
+def _arc(starts: np.ndarray, neighbours: np.ndarray, i: int, j: int) -> int:
+    low, high = starts[i], starts[i + 1]
+    while high - low > 4:
+        middle = (low + high) // 2
+        low, high = (middle, high) if neighbours[middle] <= j else (low, middle)
+    found = -1
+    for arc in range(low, high):
+        if neighbours[arc] == j:
+            found = arc
+    return found
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _products(
+    starts: np.ndarray, neighbours: np.ndarray, phases: np.ndarray, start: np.ndarray, floor: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return each arc's factor, and each node's product of them with its power."""
+    factors = np.empty_like(phases)
+    products, powers = np.empty(len(start), np.complex128), np.empty(len(start), np.int64)
+    for i in range(len(start)):
+        product, power = 1 + 0j, 0
+        for arc in range(starts[i], starts[i + 1]):
+            factors[arc] = _factor(phases[arc], start[neighbours[arc], 2], floor)
+            product, power = _rescaled(product * factors[arc], power)
+        products[i], powers[i] = product, power
+    return factors, products, powers
+
+
+@_inlined
+def _pair(arrays: tuple, parts: tuple, i: int, j: int, floor: float) -> tuple:
+    """Return the arcs between i and j, and the others' factor on s_i, s_j, s_i s_j, s_i s_j*."""
+    (starts, neighbours, phases, start), (factors, products, powers) = arrays, parts
+    forth, back = _arc(starts, neighbours, i, j), -1
+    left, right = products[i], products[j]
+    if forth >= 0:
+        back = _arc(starts, neighbours, j, i)
+        left, right = _over(left, factors[forth]), _over(right, factors[back])
+    same, high = _rescaled(left * right, powers[i] + powers[j])
+    opposite, low = _rescaled(left * right.conjugate(), powers[i] + powers[j])
+    for a in range(starts[i], starts[i + 1]):
+        b = _arc(starts, neighbours, j, neighbours[a])
+        if b >= 0:
+            z = start[neighbours[a], 2]
+            added = _factor(phases[a] * phases[b], z, floor)
+            taken = _factor(phases[a] * phases[b].conjugate(), z, floor)
+            same, high = _rescaled(same * _over(added, factors[a] * factors[b]), high)
+            ratio = _over(taken, factors[a] * factors[b].conjugate())
+            opposite, low = _rescaled(opposite * ratio, low)
+    left, right = _plain(left, powers[i]), _plain(right, powers[j])
+    return forth, back, left, right, _plain(same, high), _plain(opposite, low)
+
+
+@_inlined
+def _ends(starts: np.ndarray, pairs: np.ndarray, k: int) -> tuple[int, int]:
+    """Put the end with fewer neighbours first, so that a hub costs no more than its edges."""
+    i, j = pairs[k, 0], pairs[k, 1]
+    return (i, j) if starts[i + 1] - starts[i] <= starts[j + 1] - starts[j] else (j, i)
+
+
+@_inlined
+def _transverse(vectors: np.ndarray, i: int) -> complex:
+    return complex(vectors[i, 0], vectors[i, 1])
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _values(
+    starts: np.ndarray,
+    neighbours: np.ndarray,
+    phases: np.ndarray,
+    start: np.ndarray,
+    pairs: np.ndarray,
+    axes: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    arrays = starts, neighbours, phases, start
+    parts = _products(starts, neighbours, phases, start, _VALUE_FLOOR)
+    vectors, values = start.copy(), np.empty(len(pairs))
+    for i in range(len(start)):
+        turned = _transverse(start, i) * _plain(parts[1][i], parts[2][i])
+        vectors[i, 0], vectors[i, 1] = turned.real, turned.imag
+    for k in range(len(pairs)):
+        i, j = _ends(starts, pairs, k)
+        forth, _, left, right, same, opposite = _pair(arrays, parts, i, j, _VALUE_FLOOR)
+        phase = phases[forth] if forth >= 0 else 1 + 0j
+        u = _transverse(axes, i).conjugate() * _transverse(start, i)
+        v = _transverse(axes, j).conjugate() * _transverse(start, j)
+        total = u * (v * same + v.conjugate() * opposite) * 0.5
+        total += u * left * axes[j, 2] * complex(start[j, 2] * phase.real, phase.imag)
+        total += v * right * axes[i, 2] * complex(start[i, 2] * phase.real, phase.imag)
+        values[k] = total.real + axes[i, 2] * axes[j, 2] * start[i, 2] * start[j, 2]
+    return vectors, values
+
+
+@_inlined
+def _slopes(weight: complex, phase: complex, z: float) -> tuple[float, float]:
+    """Return the derivatives of Re(weight log factor) by the factor's θ and z."""
+    share = _over(weight, _factor(phase, z, _SLOPE_FLOOR))
+    return 2 * (share * complex(-phase.imag, z * phase.real)).real, -share.imag * phase.imag
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _pull(
+    starts: np.ndarray,
+    neighbours: np.ndarray,
+    phases: np.ndarray,
+    start: np.ndarray,
+    pairs: np.ndarray,
+    axes: np.ndarray,
+    d_vectors: np.ndarray,
+    d_pairs: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Every term is a product, so it adds itself to the derivative by each factor's logarithm."""
+    arrays = starts, neighbours, phases, start
+    parts = _products(starts, neighbours, phases, start, _SLOPE_FLOOR)
+    d_arcs, d_start, d_axes = np.zeros(len(phases)), np.zeros_like(start), np.zeros_like(start)
+    by_node, by_arc = np.zeros(len(start), np.complex128), np.zeros_like(phases)
+    by_spin = np.zeros(len(start), np.complex128)
+    for k in range(len(pairs)):
+        i, j = _ends(starts, pairs, k)
+        forth, back, left, right, same, opposite = _pair(arrays, parts, i, j, _SLOPE_FLOOR)
+        phase, slope = phases[forth] if forth >= 0 else 1 + 0j, d_pairs[k]
+        u = _transverse(axes, i).conjugate() * _transverse(start, i)
+        v = _transverse(axes, j).conjugate() * _transverse(start, j)
+        same, opposite = same * (0.5 * slope), opposite * (0.5 * slope)
+        for p, q, arc, own, far, rest, crossed in (
+            (i, j, forth, u, v, left * slope, opposite),
+            (j, i, back, v, u, right * slope, opposite.conjugate()),
+        ):
+            z, along = start[q, 2], axes[q, 2]
+            mixed = rest * complex(z * phase.real, phase.imag)
+            total = far * same + far.conjugate() * crossed + along * mixed
+            by_spin[p] += total
+            by_node[p] += own * total
+            d_axes[q, 2] += (own * mixed).real + slope * z * axes[p, 2] * start[p, 2]
+            d_start[q, 2] += along * ((own * rest).real * phase.real)
+            d_start[q, 2] += along * slope * axes[p, 2] * start[p, 2]
+            if arc >= 0:
+                by_arc[arc] -= own * total
+                d_arcs[arc] += 2 * along * (own * rest * complex(-z * phase.imag, phase.real)).real
+        same, opposite = u * v * same, u * v.conjugate() * opposite
+        for a in range(starts[i], starts[i + 1]):
+            b = _arc(starts, neighbours, j, neighbours[a])
+            if b >= 0:
+                by_arc[a] -= same + opposite
+                by_arc[b] -= same + opposite.conjugate()
+                z = start[neighbours[a], 2]
+                added, by_z = _slopes(same, phases[a] * phases[b], z)
+                taken, more = _slopes(opposite, phases[a] * phases[b].conjugate(), z)
+                d_arcs[a] += added + taken
+                d_arcs[b] += added - taken
+                d_start[neighbours[a], 2] += by_z + more
+    for i in range(len(start)):
+        spin, axis = _transverse(start, i), _transverse(axes, i)
+        alone = _transverse(d_vectors, i).conjugate() * _plain(parts[1][i], parts[2][i])
+        by_start, by_axis = alone + by_spin[i] * axis.conjugate(), by_spin[i] * spin
+        d_start[i, 0], d_start[i, 1] = by_start.real, -by_start.imag
+        d_axes[i, 0], d_axes[i, 1] = by_axis.real, by_axis.imag
+        d_start[i, 2] += d_vectors[i, 2]
+        for arc in range(starts[i], starts[i + 1]):
+            weight = by_node[i] + by_arc[arc] + alone * spin
+            by_angle, by_z = _slopes(weight, phases[arc], start[neighbours[arc], 2])
+            d_arcs[arc] += by_angle
+            d_start[neighbours[arc], 2] += by_z
+    return d_arcs, d_start, d_axes
+
+
+@njit(cache=True, nogil=True)
+def _near(
+    starts: np.ndarray, neighbours: np.ndarray, node: int, limit: int
+) -> tuple[np.ndarray, int]:
+    """Return about `limit` near pairs from `node` on, and the node at which to go on."""
+    size = len(starts) - 1
+    pairs, seen, count = np.empty((limit + size, 2), np.intp), np.full(size, -1), 0
+    while node < size and count < limit:
+        for middle in neighbours[starts[node] : starts[node + 1]]:
+            for arc in range(starts[middle], starts[middle + 1]):
+                far = middle if neighbours[arc] == node else neighbours[arc]
+                if far > node and seen[far] != node:
+                    seen[far] = pairs[count, 0] = node
+                    pairs[count, 1] = far
+                    count += 1
+        node += 1
+    return pairs[:count], node
