@@ -102,6 +102,33 @@ def bonds_and_features(molecule: Any) -> tuple[Feature, dict[str, Feature]]:
     return Feature(pairs, np.array([arc[2] for arc in arcs], float)), features
 
 
+def rebuilt(graph: Any) -> Any:
+    """Return the RDKit molecule of a graph that was made from one, without stereo or isotopes."""
+    chem, features = toolkit(), graph.features
+    element, bond = features["element"], features["bond"]
+    numbers = [features[name].dense(graph.num_nodes) for name in _NUMBERS[:4]]
+    molecule = chem.RWMol()
+    for code, aromatic, _, hydrogens, charge in zip(element.values, *numbers, strict=True):
+        atom = chem.Atom(symbol if (symbol := element.categories[code]).isalpha() else 0)
+        atom.SetIsAromatic(bool(aromatic))
+        atom.SetNoImplicit(True)
+        atom.SetNumExplicitHs(int(hydrogens))
+        atom.SetFormalCharge(int(charge))
+        molecule.AddAtom(atom)
+    for (i, j), code in zip(bond.indices.tolist(), bond.values, strict=True):
+        if i < j:
+            molecule.AddBond(i, j, chem.BondType.names[bond.categories[code].upper()])
+    molecule.UpdatePropertyCache(strict=False)
+    chem.AssignRadicals(molecule)
+    chem.GetSymmSSSR(molecule)
+    return molecule.GetMol()
+
+
+def is_molecule(graph: Any) -> bool:
+    """Return whether a graph has the features that a molecule gets."""
+    return graph.features.keys() >= {"element", "bond", *_NUMBERS}
+
+
 def _categorical(rows: np.ndarray, labels: list[str]) -> Feature:
     """`Feature.categorical` for sorted rows, at a third of its cost on a small molecule."""
     names = sorted(set(labels), key=_spelled)
