@@ -29,7 +29,14 @@ _PARTS = {
     "execution": ["sample", "plan", "submit", "open_run", "rehearsal", "forecast"],
     "model": ["Model"],
     "diagnosis": ["audit"],
-    "learning": ["QuantumGraphFeatures", "QuantumGraphClassifier", "QuantumGraphRegressor"],
+    "learning": [
+        "QuantumGraphFeatures",
+        "QuantumGraphClassifier",
+        "QuantumGraphRegressor",
+        "QuantumNodeFeatures",
+        "QuantumKernelClassifier",
+        "QuantumKernelRegressor",
+    ],
     "distinguishing": ["distinguish"],
 }
 _HOMES = {name: part for part, names in _PARTS.items() for name in names}

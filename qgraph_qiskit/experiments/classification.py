@@ -122,7 +122,10 @@ def _views(graphs: list[Graph], seeds: np.ndarray) -> list[pd.DataFrame]:
     """Return the sums and the means of the default orbits. No class label is read."""
 
     def table(normalize: bool) -> pd.DataFrame:
-        steps = [QuantumGraphFeatures(random_state=seed, normalize=normalize) for seed in seeds]
+        steps = [
+            QuantumGraphFeatures(random_state=seed, normalize=normalize, counts=False)
+            for seed in seeds
+        ]
         parts = [step.set_output(transform="pandas").fit_transform(graphs) for step in steps]
         return pd.concat(parts, axis=1)
 

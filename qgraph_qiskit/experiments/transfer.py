@@ -1,7 +1,7 @@
 """Pre-train a classifier exactly, then classify held-out graphs from a device's stored shots."""
 
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt, model_validator
@@ -35,7 +35,7 @@ class Config(Experiment):
     refit: NonNegativeInt = 60
     device_nodes: PositiveInt | None = None
     alpha: PositiveFloat = 0.1
-    resolution: PositiveFloat = 0.01
+    resolution: PositiveFloat | Literal["auto"] = "auto"
     max_iter: NonNegativeInt = 30
     model: Path | None = None
     preview: bool = False

@@ -44,6 +44,9 @@ class Journal:
             check_format(data, "checkpoint", FORMAT_VERSION)
             self._entries = data["evaluations"]
 
+    def __len__(self) -> int:
+        return len(self._entries)
+
     def evaluate(self, points: np.ndarray, function: Callable[[], np.ndarray]) -> np.ndarray:
         """Return the next evaluation: the recorded one if it was at these points."""
         if self._path is None:

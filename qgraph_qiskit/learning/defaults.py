@@ -1,8 +1,10 @@
 """The encoding and observables that an estimator picks for a data set, and those it drops."""
 
+import itertools
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -13,13 +15,20 @@ from qgraph_qiskit.model import Model
 from qgraph_qiskit.symmetry import Orbit, basis
 
 MAX_CHANNELS = 32
+_TOTAL = "total "
 
 
-def label_channels(graphs: Sequence[Graph], order: int) -> list[str]:
+def label_channels(
+    graphs: Sequence[Graph],
+    order: int,
+    limit: int = MAX_CHANNELS,
+    features: Sequence[str] | None = None,
+) -> list[str]:
     """Return the node (`order` 1) or edge (2) channels that a model can learn from.
 
-    These are the `MAX_CHANNELS` most common ones, of features that every graph has. A channel of
-    one graph alone is left out, since it identifies that graph and says nothing of others.
+    These are the `limit` most common ones, of those `features` (by default any) that every graph
+    has. A channel of one graph alone is left out, since it identifies that graph and says nothing
+    of others.
     """
     holders = [g for g in graphs if order == 1 or g.num_edges]
     counts = Counter(
@@ -29,17 +38,16 @@ def label_channels(graphs: Sequence[Graph], order: int) -> list[str]:
         if found == order and ("=" in name or len(graph.features[name].values))
     )
 
-    def everywhere(name: str) -> bool:
-        base, category, _ = name.partition("=")
-        features = (graph.features.get(base) for graph in holders)
-        return all(
+    @cache
+    def everywhere(base: str, category: str) -> bool:
+        return (features is None or base in features) and all(
             f is not None and f.order == order and (f.categories is not None) == bool(category)
-            for f in features
+            for f in (graph.features.get(base) for graph in holders)
         )
 
     ranked = sorted(counts, key=lambda name: (-counts[name], name))
-    usable = [name for name in ranked if counts[name] >= min(2, len(holders)) and everywhere(name)]
-    return sorted(usable[:MAX_CHANNELS])
+    shared = [name for name in ranked if counts[name] >= min(2, len(holders))]
+    return sorted([name for name in shared if everywhere(*name.partition("=")[:2])][:limit])
 
 
 def default_encoding(graphs: Any) -> Encoding:
@@ -83,6 +91,45 @@ def default_observables(graphs: Any, *, normalize: bool = True) -> list[str]:
         pins = ["", " Z[i]", *[" Z[j]"] * (not undirected), " Z[i] Z[j]"]
         texts += [f"{name}[i,j]{letters}" for letters in pins]
     return [text for text in texts if Orbit(text).weight or not normalize]
+
+
+def default_counts(graphs: Sequence[Graph], *, totals: bool) -> list[str]:
+    """Return the node count and, if asked, the totals of the weights and of each channel.
+
+    Normalised observables have lost these. Those that are the same for all graphs are left out.
+    """
+    channels = ["x", *label_channels(graphs, 1), *label_channels(graphs, 2)] if totals else []
+    names = ["nodes", *(_TOTAL + name for name in channels)]
+    table = count_table(graphs, names)
+    varying = np.ptp(table, axis=0) > 1e-9 * np.abs(table).max(axis=0)
+    return list(itertools.compress(names, varying))
+
+
+def count_table(
+    graphs: Sequence[Graph], names: Sequence[str], largest: int | None = None
+) -> np.ndarray:
+    """Return the counts of `default_counts`, of shape (graphs, names). They need no circuit.
+
+    Those of a graph with more than `largest` nodes are scaled down to that size.
+    """
+
+    def count(graph: Graph, name: str) -> float:
+        if name == "nodes":
+            return graph.num_nodes
+        base, _, category = (channel := name.removeprefix(_TOTAL)).partition("=")
+        feature = graph.features.get(base)
+        if feature is None and not graph.num_edges:
+            return 0.0
+        if feature is None or feature.categories is None or not category:
+            return graph.tensor(channel).values.sum()
+        known = category in feature.categories
+        return (
+            np.count_nonzero(feature.values == feature.categories.index(category)) if known else 0
+        )
+
+    rows = [[count(graph, name) for name in names] for graph in graphs]
+    shares = [min((largest or math.inf) / graph.num_nodes, 1) for graph in graphs]
+    return np.reshape(rows, (len(graphs), len(names))) * np.array(shares)[:, None]
 
 
 def live_observables(model: Model, graphs: Iterable[Graph]) -> list[Any]:

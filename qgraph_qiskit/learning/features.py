@@ -1,57 +1,22 @@
 """Evaluating a model once for each distinct graph and angles."""
 
-import threading
-from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import lru_cache
+from functools import cache
+from typing import Any
 
 import numpy as np
 
+from qgraph_qiskit._util.cache import Memo
 from qgraph_qiskit.graphs import Graph
+from qgraph_qiskit.measurement import Estimates, Shots
 from qgraph_qiskit.model import Model
+from qgraph_qiskit.model.evaluators import combined, read_shots
 from qgraph_qiskit.symmetry.orbit import check_inputs
 
-CACHE_BYTES = 2**27
-_ENTRY_BYTES = 500
-
-Names = tuple[str, ...]
-
-
-class _Cache:
-    """The exact features that were used last. Clones of an estimator share them across folds."""
-
-    def __init__(self) -> None:
-        self._rows: OrderedDict[tuple, tuple[Names, np.ndarray]] = OrderedDict()
-        self._bytes = 0
-        self._lock = threading.Lock()
-
-    def get(self, key: tuple, names: Names) -> np.ndarray | None:
-        with self._lock:
-            if key not in self._rows:
-                return None
-            self._rows.move_to_end(key)
-            held, row = self._rows[key]
-        columns = _columns(held, names)
-        return None if columns is None else row[columns]
-
-    def put(self, key: tuple, names: Names, row: np.ndarray) -> None:
-        with self._lock:
-            if key in self._rows:
-                self._bytes -= _ENTRY_BYTES + self._rows.pop(key)[1].nbytes
-            self._rows[key] = names, row.copy()
-            self._bytes += _ENTRY_BYTES + row.nbytes
-            while self._bytes > CACHE_BYTES:
-                self._bytes -= _ENTRY_BYTES + self._rows.popitem(last=False)[1][1].nbytes
-
-
-_CACHE = _Cache()
-
-
-@lru_cache(maxsize=256)
-def _columns(held: Names, wanted: Names) -> np.ndarray | None:
-    positions = {name: k for k, name in enumerate(held)}
-    return np.array([positions[n] for n in wanted]) if positions.keys() >= set(wanted) else None
+# For a model at some angles on a graph, a place for the names and the values of the observables
+# that were read last. Clones of an estimator share them across folds.
+_ROWS: Memo[list[Any]] = Memo(lambda entry: 500 + entry[1].nbytes)
 
 
 def distinct(graphs: Sequence[Graph]) -> tuple[list[Graph], np.ndarray]:
@@ -73,7 +38,7 @@ def check_graphs(model: Model, graphs: Sequence[Graph], params: np.ndarray) -> N
             raise ValueError(f"Graph {position} does not suit the model. {error}") from None
     if model.is_exact:
         check_fits(model.encoding, graphs, model.readout.orbits, **model.options)
-    elif all(orbit.is_diagonal for orbit in model.readout.orbits):
+    else:
         model.plan(graphs, params)
 
 
@@ -90,24 +55,65 @@ def naming_positions(model: Model, graphs: Sequence[Graph], params: np.ndarray) 
         raise
 
 
-def features(model: Model, graphs: Sequence[Graph], params: np.ndarray) -> np.ndarray:
-    """Return an invariant model's outputs, of shape (graphs, observables)."""
+def features(
+    model: Model, graphs: Sequence[Graph], params: np.ndarray, shots: Sequence[Shots] = ()
+) -> np.ndarray:
+    """Return an invariant model's outputs, of shape (graphs, observables), from shots if given."""
+    if shots or not model.is_exact:
+        return with_errors(model, graphs, params, shots)[0]
     unique, rows = distinct(graphs)
     with naming_positions(model, graphs, params):
-        return (_exact(model, unique, params) if model.is_exact else model(unique, params))[rows]
+        return _exact(model, unique, params)[rows]
+
+
+def with_errors(
+    model: Model, graphs: Sequence[Graph], params: np.ndarray, shots: Sequence[Shots] = ()
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return `features` and their standard errors."""
+    if shots:
+        result = model.from_shots(shots, params)
+        # Only shots that were also taken at amplified noise can show that the signal is lost.
+        checked = ([own] if own.amplified else [] for own in shots)
+        require_signal([read_shots(own, model.readout.orbits, model.normalize) for own in checked])
+        return result
+    unique, rows = distinct(graphs)
+    with naming_positions(model, graphs, params):
+        if model.is_exact or not unique:
+            values, errors = model.evaluate(unique, params)
+            return values[rows], errors[rows]
+        results = model.estimates(unique, params[: model.encoding.num_params])
+    require_signal([[results[k]] for k in rows])
+    pairs = np.array(list(combined(results, model.readout.weights(params))))[rows]
+    return pairs[..., 0], pairs[..., 1]
+
+
+def require_signal(results: Sequence[Sequence[Estimates]]) -> None:
+    """Refuse to go on if, for any graph, noise has left nothing of one of its circuits."""
+    if lost := [k for k, own in enumerate(results) if any(item.signal_lost for item in own)]:
+        raise ValueError(
+            f"Gate noise left no signal in the shots of {len(lost)} of {len(results)} graphs, at "
+            f"positions {lost[:20]}{' and more' * (len(lost) > 20)}, so they have no features and "
+            "no prediction. Leave them out, or use fewer layers. A store keeps the others' shots."
+        )
 
 
 def _exact(model: Model, graphs: list[Graph], params: np.ndarray) -> np.ndarray:
-    names, engine = tuple(model.names), model.options["engine"]
-    context = model.encoding.digest, model.param_names, params.tobytes(), model.normalize, engine
+    names, options = tuple(model.names), tuple(model.options.items())
+    context = model.encoding.digest, model.param_names, params.tobytes(), model.normalize, options
     table, missing = np.empty((len(graphs), len(names))), []
-    for k, graph in enumerate(graphs):
-        if (row := _CACHE.get((context, graph.digest), names)) is None:
+
+    @cache
+    def columns(held: tuple[str, ...]) -> list[int] | None:
+        return list(map(held.index, names)) if {*names} <= {*held} else None
+
+    entries = [_ROWS.get((context, g.digest), lambda: [(), np.empty(len(names))]) for g in graphs]
+    for k, (held, row) in enumerate(entries):
+        if (found := columns(held)) is None:
             missing.append(k)
         else:
-            table[k] = row
+            table[k] = row[found]
     if missing:
         table[missing] = model([graphs[k] for k in missing], params)
     for k in missing:
-        _CACHE.put((context, graphs[k].digest), names, table[k])
+        entries[k][:] = names, table[k].copy()
     return table

@@ -38,7 +38,7 @@ class Fit:
     """The best head for some features.
 
     Attributes:
-        coef: Shape (outputs, features), for unscaled features.
+        coef: Shape (outputs, features and counts), for unscaled features.
         intercept: Shape (outputs,).
         loss: The mean loss of a graph, with its share of the penalty.
         gradient: The derivative of `loss` by the features, shape (graphs, features).
@@ -58,12 +58,14 @@ class Head:
         targets: Shape (graphs, outputs); ±1 for a classifier.
         resolution: The penalty is on weights for features scaled by sqrt(variance + resolution²).
             None leaves the features unscaled.
+        counts: More features, of shape (graphs, counts), that are exact and have no gradient.
     """
 
     targets: np.ndarray
     loss: str
     alpha: float
     resolution: float | np.ndarray | None
+    counts: np.ndarray | None = None
 
     def in_units(self, units: np.ndarray) -> "Head":
         """Return the problem with its resolution multiplied by each feature's unit."""
@@ -73,10 +75,14 @@ class Head:
 
     def fit(self, features: np.ndarray) -> Fit:
         """Solve the problem for features of shape (graphs, features)."""
+        width = features.shape[1]
+        features = features if self.counts is None else np.hstack([features, self.counts])
         count, mean = len(features), features.mean(axis=0)
         centred, scale = features - mean, np.ones(len(mean))
         if self.resolution is not None:
-            scale = np.hypot(centred.std(axis=0), self.resolution)
+            scale = centred.std(axis=0)
+            scale[:width] = np.hypot(scale[:width], self.resolution)
+            scale[scale <= 1e-9 * abs(mean)] = np.inf
         design = np.column_stack([centred / scale, np.ones(count)])
         weights = np.array([self._solve(design, column) for column in self.targets.T])
         losses, slopes, _ = LOSSES[self.loss](design @ weights.T, self.targets)
@@ -86,7 +92,8 @@ class Head:
         if self.resolution is not None:
             gradient += self.alpha * (coef**2).sum(axis=0) * centred / count
         loss = losses.sum() + self.alpha * (weights[:, :-1] ** 2).sum() / 2
-        return Fit(coef, weights[:, -1] - coef @ mean, float(loss / count), gradient / count)
+        intercept = weights[:, -1] - coef @ mean
+        return Fit(coef, intercept, float(loss / count), gradient[:, :width] / count)
 
     def _solve(self, design: np.ndarray, targets: np.ndarray) -> np.ndarray:
         """Newton's method with backtracking. The last weight, the intercept, has no penalty."""

@@ -2,22 +2,29 @@
 
 import math
 import os
-from numbers import Integral, Real
+from copy import copy
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.special import log_expit, softmax
 from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.utils import Tags, check_array, column_or_1d
+from sklearn.utils import Tags, check_array
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
+from qgraph_qiskit._util.checks import positive_number, whole_number
 from qgraph_qiskit.encoding import Encoding
 from qgraph_qiskit.graphs import Graph
-from qgraph_qiskit.learning.base import GraphEstimator, as_seed, read_input
-from qgraph_qiskit.learning.defaults import units
-from qgraph_qiskit.learning.features import distinct, features, naming_positions
+from qgraph_qiskit.learning.base import (
+    GraphEstimator,
+    as_seed,
+    class_indicators,
+    read_input,
+    require_targets,
+)
+from qgraph_qiskit.learning.defaults import count_table, units
+from qgraph_qiskit.learning.features import features, with_errors
 from qgraph_qiskit.learning.heads import Fit, Head
 from qgraph_qiskit.learning.training import OPTIMIZERS, Training, TrainingPlan
 from qgraph_qiskit.measurement import Shots
@@ -26,6 +33,10 @@ from qgraph_qiskit.model import Model
 # An angle that a warm start has not met begins at this share of its usual value: near the
 # identity, but not on it, where its gradient may vanish.
 _NEW_ANGLE_SHARE = 0.02
+_RESOLUTION = 0.01
+# Shots give a normalised observable a variance of at most 1 / shots. For each graph, a classifier
+# pays this many halves of what that would add to the variance of its score. Chosen on MUTAG.
+_NOISE_PRICE = 0.15
 
 
 class GraphPredictor(GraphEstimator):
@@ -43,9 +54,10 @@ class GraphPredictor(GraphEstimator):
         *,
         params: Any = None,
         normalize: bool | str = "auto",
+        counts: bool | None = None,
         loss: str = "auto",
         alpha: float = 0.1,
-        resolution: float | None = 0.01,
+        resolution: float | str | None = "auto",
         optimizer: str = "auto",
         max_iter: int = 30,
         learning_rate: float = 0.02,
@@ -60,6 +72,7 @@ class GraphPredictor(GraphEstimator):
         self.random_state = random_state
         self.params = params
         self.normalize = normalize
+        self.counts = counts
         self.loss = loss
         self.alpha = alpha
         self.resolution = resolution
@@ -74,15 +87,19 @@ class GraphPredictor(GraphEstimator):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Train the angles and the head. Given `Shots`, whose angles are set, only the head."""
-        graphs, shots = read_input(X)
+        graphs, shots = self._read(X) if self.warm_start else read_input(X)
         training = self._training(graphs, shots, y)
         if shots:
-            params, values = training.start, training.model.from_shots(shots, training.start)[0]
-            fit = training.head.fit(values)
+            params = training.start
+            fit = training.head.fit(features(training.model, graphs, params, shots))
             losses = [fit.loss]
         else:
             params, fit, losses = training.run()
-        self._adopt(training.model, params)
+        counted = training.head.counts is not None
+        self.counts_ = self._choose_counts(graphs, training.model) if counted else []
+        # Normalised observables are meant to carry to larger graphs, where counts would swamp them.
+        self.largest_ = max(g.num_nodes for g in graphs) if training.model.normalize else None
+        self._adopt(training.model, params, graphs)
         self._adopt_head(fit, y)
         self.loss_curve_, self.n_iter_ = losses, len(losses) - 1
         return self
@@ -93,9 +110,9 @@ class GraphPredictor(GraphEstimator):
         A device shrinks and shifts the features, which a new head absorbs at the cost of one run.
         """
         check_is_fitted(self)
-        graphs, shots = read_input(X)
-        head = self._head(graphs, y).in_units(units(self.model_, graphs))
-        self._adopt_head(head.fit(self._features(shots or graphs)), y)
+        model, (graphs, shots) = self.model_, self._read(X)
+        head = _suited(self._head(graphs, y), model, graphs, self.counts_, self.largest_)
+        self._adopt_head(head.fit(features(model, graphs, self.params_, shots)), y)
         return self
 
     def plan(self, X: Any, y: Any) -> TrainingPlan:
@@ -110,20 +127,17 @@ class GraphPredictor(GraphEstimator):
 
         The errors include the covariances of the observables, but not the head's own uncertainty.
         """
-        model, (graphs, shots) = self.model_, read_input(X)
-        sums: list[dict[Any, float]] = [{} for _ in self.coef_]
-        for total, coef in zip(sums, self.coef_, strict=True):
+        model, (graphs, shots) = self.model_, self._read(X)
+        quantum, classical = np.split(self.coef_, [len(self.observables_)], axis=1)
+        sums: list[dict[Any, float]] = [{} for _ in quantum]
+        for total, coef in zip(sums, quantum, strict=True):
             for weight, terms in zip(coef, model.readout.weights(self.params_), strict=True):
                 for orbit, value in terms.items():
                     total[orbit] = total.get(orbit, 0.0) + weight * value
         head = self._on_backend(Model(self.encoding_, sums, normalize=self.normalize_))
         angles = self.params_[: self.encoding_.num_params]
-        if shots:
-            values, errors = head.from_shots(shots, angles)
-        else:
-            unique, rows = distinct(graphs)
-            with naming_positions(head, graphs, angles):
-                values, errors = (part[rows] for part in head.evaluate(unique, angles))
+        values, errors = with_errors(head, graphs, angles, shots)
+        values = values + count_table(graphs, self.counts_, self.largest_) @ classical.T
         return self._shaped(values + self.intercept_), self._shaped(errors)
 
     def _scores(self, X: Any) -> np.ndarray:
@@ -144,19 +158,28 @@ class GraphPredictor(GraphEstimator):
         return self._choose(graphs, True)
 
     def _head(self, graphs: list[Graph], y: Any) -> Head:
-        if y is None:
-            raise ValueError("y must hold a target for each graph, such as graph.label, got None.")
-        targets = self._targets(y)
-        if len(targets) != len(graphs):
-            raise ValueError(f"X has {len(graphs)} graphs, but y has {len(targets)} targets.")
+        targets = require_targets(self._targets, graphs, y)
         loss = _choice("loss", self.loss, self.losses, self.losses[0])
-        resolution = None if self.resolution is None else _positive("resolution", self.resolution)
-        return Head(targets, loss, _positive("alpha", self.alpha), resolution)
+        alpha, resolution = positive_number("alpha", self.alpha), self.resolution
+        if resolution == "auto":
+            return Head(targets, loss, alpha, self._auto_resolution(len(graphs), alpha))
+        return Head(
+            targets,
+            loss,
+            alpha,
+            None if resolution is None else positive_number("resolution", resolution),
+        )
+
+    def _auto_resolution(self, count: int, alpha: float) -> float:
+        return _RESOLUTION
 
     def _training(self, graphs: list[Graph], shots: list[Shots], y: Any) -> Training:
-        if not isinstance(self.max_iter, Integral) or self.max_iter < 0:
-            raise ValueError(f"max_iter must be a whole number >= 0, got {self.max_iter!r}.")
-        exact = self.backend is None and self.shots is None
+        if self.checkpoint is not None and self.counts is None and self.resolution == "auto":
+            # A checkpoint that was begun without counts and at a fixed resolution goes on so.
+            earlier = copy(self).set_params(counts=False, resolution=_RESOLUTION)
+            if (training := earlier._training(graphs, shots, y)).has_begun():
+                return training
+        steps, exact = whole_number("max_iter", self.max_iter), self._is_exact
         optimizer = _choice("optimizer", self.optimizer, OPTIMIZERS, "lbfgs" if exact else "spsa")
         if optimizer == "lbfgs" and not exact:
             raise ValueError('optimizer "lbfgs" needs exact values; on shots use "spsa" or "adam".')
@@ -171,11 +194,11 @@ class GraphPredictor(GraphEstimator):
         return Training(
             model=model,
             graphs=graphs,
-            head=head.in_units(units(model, graphs)),
+            head=_suited(head, model, graphs, self._choose_counts(graphs, model)),
             start=self._carried(model) if warm else self._first_params(model, shots),
             optimizer=optimizer,
-            steps=int(self.max_iter) if model.num_params else 0,
-            learning_rate=_positive("learning_rate", self.learning_rate),
+            steps=steps if model.num_params else 0,
+            learning_rate=positive_number("learning_rate", self.learning_rate),
             seed=model.options.get("seed", as_seed(self.random_state)),
             checkpoint=self.checkpoint,
         )
@@ -201,10 +224,15 @@ class QuantumGraphClassifier(ClassifierMixin, GraphPredictor):
         params: The first angles. With neither this nor `random_state`, the encoding's defaults.
         normalize: Divide each orbit by the sum of its absolute coefficients, so that features
             compare across sizes. "auto" is True for a classifier.
+        counts: Give the head the node count, and the totals that normalising takes away. By
+            default, unless `observables` are given. With `normalize`, a graph larger than any in
+            training is counted as if it were scaled down to the largest.
         loss: "logistic" (as "auto"), or "squared_hinge" for a linear SVM.
         alpha: The head minimises Σ loss + alpha |w|² / 2.
         resolution: Features are scaled by sqrt(variance + resolution²), so that the head does not
             lean on differences that shots could not resolve. None leaves them unscaled.
+            "auto" makes a classifier pay for the noise of `shots`, or of 4096, in every graph's
+            score. For a regressor it is 0.01.
         optimizer: "lbfgs", "adam" or "spsa". "auto" is L-BFGS if exact, and SPSA on shots. Adam
             takes adjoint gradients if exact, and the shift rule on shots.
         max_iter: The most steps; 0 keeps the angles and fits only the head.
@@ -222,8 +250,9 @@ class QuantumGraphClassifier(ClassifierMixin, GraphPredictor):
         classes_: The sorted class labels.
         encoding_: The encoding in use.
         observables_: The observables that were kept.
+        counts_: The names of the counts.
         params_: The trained angles.
-        coef_: The head's weights on the observables, of shape (outputs, observables).
+        coef_: The head's weights on the observables and the counts, of shape (outputs, columns).
         intercept_: Shape (outputs,).
         loss_curve_: The training loss before each step, and at the end.
 
@@ -254,16 +283,15 @@ class QuantumGraphClassifier(ClassifierMixin, GraphPredictor):
         return softmax(log_expit(np.outer(scores, [-1, 1]) if scores.ndim == 1 else scores), axis=1)
 
     def _targets(self, y: Any) -> np.ndarray:
-        labels = column_or_1d(y, warn=True)
-        check_classification_targets(labels)
-        classes = np.unique(labels)
-        if len(classes) < 2:
-            raise ValueError(f"y must hold at least two classes, got {classes.tolist()}.")
-        return np.where(labels[:, None] == classes[int(len(classes) == 2) :], 1.0, -1.0)
+        return class_indicators(y)[1]
+
+    def _auto_resolution(self, count: int, alpha: float) -> float:
+        shots = whole_number("shots", self.shots or 4096, 1)
+        return math.sqrt(_NOISE_PRICE * count / (alpha * shots))
 
     def _adopt_head(self, fit: Fit, y: Any) -> None:
         super()._adopt_head(fit, y)
-        self.classes_ = np.unique(column_or_1d(y))
+        self.classes_ = np.unique(y)
 
 
 class QuantumGraphRegressor(RegressorMixin, GraphPredictor):
@@ -305,10 +333,18 @@ class QuantumGraphRegressor(RegressorMixin, GraphPredictor):
     def _auto_model(self, graphs: list[Graph], head: Head) -> Model:
         def loss(model: Model) -> float:
             values = features(model, graphs, self._first_params(model, []))
-            return head.in_units(units(model, graphs)).fit(values).loss
+            return _suited(head, model, graphs, []).fit(values).loss
 
         models = (self._on_backend(self._choose(graphs, choice)) for choice in (True, False))
         return min(models, key=loss)
+
+
+def _suited(
+    head: Head, model: Model, graphs: list[Graph], counts: list[str], largest: int | None = None
+) -> Head:
+    """Return the head's problem in the units of this model, and with these counts."""
+    table = count_table(graphs, counts, largest) if counts else None
+    return replace(head.in_units(units(model, graphs)), counts=table)
 
 
 def _moments(y: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -322,9 +358,3 @@ def _choice(name: str, value: str, choices: tuple[str, ...], auto: str) -> str:
     if value not in ("auto", *choices):
         raise ValueError(f"{name} must be auto or one of {', '.join(choices)}, got {value!r}.")
     return auto if value == "auto" else value
-
-
-def _positive(name: str, value: Any) -> float:
-    if not (isinstance(value, Real) and 0 < float(value) < math.inf):
-        raise ValueError(f"{name} must be a positive number, got {value!r}.")
-    return float(value)

@@ -103,6 +103,10 @@ class Training:
         fit = self.head.fit(table)
         return params, fit, [*losses, fit.loss]
 
+    def has_begun(self) -> bool:
+        """Return whether the checkpoint folder holds evaluations of this fit."""
+        return len(Journal(self.checkpoint, self._identity())) > 0
+
     def check(self) -> None:
         """Refuse a graph that cannot be run, or a fit over its budget. Nothing is sent."""
         check_graphs(self.model, self.graphs, self.start)
@@ -221,6 +225,7 @@ class Training:
             [graph.digest for graph in self.graphs],
             [head.targets.tolist(), head.loss, head.alpha, np.asarray(head.resolution).tolist()],
             [self.start.tolist(), self.optimizer, self.learning_rate, self.seed],
+            *([] if head.counts is None else [head.counts.tolist()]),
         ]
 
     def _sampling(self) -> list[Any]:

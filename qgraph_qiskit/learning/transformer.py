@@ -25,6 +25,8 @@ class QuantumGraphFeatures(GraphEstimator):
         random_state: Seeds the shots, and draws the angles from [0.1, 0.4] unless they are given.
         params: The angles. With neither this nor `random_state`, the encoding's defaults.
         normalize: Divide each orbit by the sum of its absolute coefficients.
+        counts: Append the node count, and the totals that normalising takes away. By default,
+            unless `observables` are given.
         backend: As for `sample`. Features are exact unless this or `shots` is given.
         shots: For each distinct graph.
         backend_options: More arguments of `sample`, such as `store`; or `engine` if exact.
@@ -32,6 +34,7 @@ class QuantumGraphFeatures(GraphEstimator):
     Attributes:
         encoding_: The encoding in use.
         observables_: The observables that were kept.
+        counts_: The names of the counts.
         params_: The angles.
 
     Example:
@@ -54,6 +57,7 @@ class QuantumGraphFeatures(GraphEstimator):
         *,
         params: Any = None,
         normalize: bool = True,
+        counts: bool | None = None,
         backend: Any = None,
         shots: int | None = None,
         backend_options: dict[str, Any] | None = None,
@@ -63,6 +67,7 @@ class QuantumGraphFeatures(GraphEstimator):
         self.random_state = random_state
         self.params = params
         self.normalize = normalize
+        self.counts = counts
         self.backend = backend
         self.shots = shots
         self.backend_options = backend_options
@@ -78,5 +83,6 @@ class QuantumGraphFeatures(GraphEstimator):
             pairs = zip(model.readout.observables, sizes, strict=True)
             kept = require_any([observable for observable, size in pairs if size > _ROUNDING])
             model = Model(model.encoding, kept, normalize=model.normalize)
-        self._adopt(model, params)
+        self.counts_, self.largest_ = self._choose_counts(graphs, model), None
+        self._adopt(model, params, graphs)
         return self

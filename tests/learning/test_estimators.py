@@ -16,8 +16,8 @@ from sklearn.utils import estimator_checks
 
 import qgraph_qiskit as qg
 from qgraph_qiskit import QuantumGraphClassifier, QuantumGraphFeatures, QuantumGraphRegressor
-from qgraph_qiskit.learning import default_encoding, default_observables, fit_curriculum
-from qgraph_qiskit.learning import features as cache
+from qgraph_qiskit._util import cache
+from qgraph_qiskit.learning import default_encoding, default_observables, features, fit_curriculum
 
 ZZ = "x[i,j] Z[i] Z[j]"
 KINDS = [QuantumGraphFeatures, QuantumGraphClassifier, QuantumGraphRegressor]
@@ -33,7 +33,7 @@ def evaluated(monkeypatch):
         return expectations(encoding, graphs, *arguments, **options)
 
     monkeypatch.setattr(qg.simulation, "iter_expectations", counting)
-    monkeypatch.setattr(cache, "_CACHE", cache._Cache())
+    cache.clear_caches()
     return seen
 
 
@@ -55,7 +55,10 @@ def test_features_match_the_state_vector_and_are_named_by_orbit():
     step.fit(graphs)
     for graph, (_, row) in zip(graphs, table.iterrows(), strict=True):
         state = oracles.state(step.encoding_, graph, step.params_)
-        assert_allclose(row, [oracles.expectation(o, graph, state) for o in table], atol=1e-10)
+        values = [oracles.expectation(o, graph, state) for o in step.observables_]
+        totals = [graph.tensor(name).values.sum() for name in ("x", "charge")]
+        assert_allclose(row[step.observables_], values, atol=1e-10)
+        assert_allclose(row[["nodes", "total x", "total charge"]], [graph.num_nodes, *totals])
 
 
 @pytest.mark.parametrize("shots", [None, 100])
@@ -75,13 +78,13 @@ def test_features_are_computed_once_across_copies_and_folds(small, evaluated):
 
 
 def test_the_cache_tells_settings_apart_and_stays_bounded(small, evaluated, monkeypatch):
-    monkeypatch.setattr(cache, "CACHE_BYTES", 10_000)
+    monkeypatch.setattr(cache, "BUDGET", 10_000)
     for angle, normalize, orbit in [(1, True, ZZ), (2, True, ZZ), (2, False, ZZ), (2, False, "X")]:
         step = QuantumGraphFeatures(qg.qaoa(1), [orbit], params=[angle, 1], normalize=normalize)
         expected = qg.Model(qg.qaoa(1), orbit, normalize=normalize)(small[0], [angle, 1])
         step.fit_transform(small[0]).fill(7)
         assert_array_equal(step.transform(small[0]), expected)
-    assert len(cache._CACHE._rows) < 20
+    assert sum(memo is features._ROWS for memo, _ in cache._shelf.entries) < 20
 
 
 def test_defaults_carry_to_larger_graphs(small, larger):
@@ -93,6 +96,26 @@ def test_defaults_carry_to_larger_graphs(small, larger):
     assert_allclose(np.log(odds[:, 1] / odds[:, 0]), classifier.decision_function(larger[0]))
     assert classifier.predict([]).shape == (0,)
     assert not hasattr(QuantumGraphClassifier(loss="squared_hinge"), "predict_proba")
+
+
+def test_defaults_keep_the_size_and_the_counts_that_normalising_hides():
+    rings = [nx.cycle_graph(n) for n in range(200, 260, 3)]
+    large = [len(ring) > 230 for ring in rings]
+    classifier = QuantumGraphClassifier(max_iter=0).fit(rings, large)
+    assert classifier.score(rings, large) == 1
+    assert_allclose(classifier.evaluate(rings)[0], classifier.decision_function(rings))
+    assert classifier.set_params(counts=False).fit(rings, large).score(rings, large) < 0.9
+    atoms = [qg.Graph(nx.path_graph(3), features={"atom": [*s]}) for s in ("CCN", "CNN", "CCC")]
+    table = QuantumGraphFeatures().set_output(transform="pandas").fit_transform(atoms)
+    assert table["total atom=N"].tolist() == [1, 2, 0]
+
+
+def test_the_default_classifier_agrees_with_itself_on_shots(shared_data):
+    graphs = [g for g in qg.read_graphs(shared_data / "tu" / "MUTAG") if g.num_nodes <= 16]
+    classifier = QuantumGraphClassifier(max_iter=10).fit(graphs, [g.label for g in graphs])
+    exact = classifier.predict(graphs)
+    classifier.set_params(backend="native", shots=4096, random_state=0)
+    assert np.mean(classifier.predict(graphs) == exact) >= 0.95
 
 
 def test_every_container_and_kind_of_graph_gives_one_result(small):
@@ -107,7 +130,7 @@ def test_every_container_and_kind_of_graph_gives_one_result(small):
         found = cross_val_score(classifier, X, pd.Series(classes), cv=3, scoring="neg_log_loss")
         assert_allclose(found, expected)
     columns = make_column_transformer((QuantumGraphFeatures(), "g"), remainder="passthrough")
-    assert columns.fit_transform(pd.DataFrame({"g": boxed, "mass": 1.0})).shape == (18, 8)
+    assert columns.fit_transform(pd.DataFrame({"g": boxed, "mass": 1.0})).shape == (18, 10)
 
 
 @pytest.mark.parametrize("loss", ["logistic", "squared_hinge"])

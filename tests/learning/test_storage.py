@@ -44,7 +44,7 @@ def test_version_1_still_opens(tmp_path):
 
 def test_newer_and_damaged_files_are_refused(tmp_path):
     text, path = (FIXTURES / "classifier-v1.json").read_text(), tmp_path / "model.json"
-    path.write_text(json.dumps({**json.loads(text), "version": 2}))
+    path.write_text(json.dumps({**json.loads(text), "version": 3}))
     with pytest.raises(ValueError, match="Upgrade"):
         load(path)
     path.write_text(text[:200])

@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from qgraph_qiskit import Graph
 from qgraph_qiskit.learning.baselines import weisfeiler_lehman
 from qgraph_qiskit.learning.validation import (
     feature_kernels,
@@ -53,3 +54,23 @@ def test_node_kernels_count_matching_nodes():
     kernels = node_kernels([np.array([[1.0], [1.0], [-1.0]]), np.array([[1.0]])])
     assert_allclose(kernels[-1], [[5, 2], [2, 1]])
     assert kernels[0][0, 1] == pytest.approx(2 / 5**0.5)
+
+
+def test_measurements_are_no_colours_but_one_hot_columns_are():
+    rng, trees = np.random.default_rng(0), [nx.random_labeled_tree(9, seed=k) for k in range(6)]
+    kinds = rng.integers(3, size=(6, 9))
+
+    def kernel(features):
+        return weisfeiler_lehman(
+            [Graph(t, features=features(k)) for t, k in zip(trees, kinds, strict=True)]
+        )
+
+    def measured():
+        return {"length": rng.random(9), "residues": rng.integers(12, size=9)}
+
+    expected = kernel(lambda kind: {"kind": kind.astype(str)})
+    assert_allclose(kernel(lambda kind: {"kind": kind.astype(str), **measured()}), expected)
+    assert_allclose(
+        kernel(lambda kind: {f"is{k}": kind == k for k in range(3)} | measured()), expected
+    )
+    assert_allclose(kernel(lambda kind: {"kind": kind, "length": rng.random(9)}), expected)
