@@ -20,13 +20,14 @@ class Keys:
     that key among the stored ones and goes on under it, so that it sends only the difference.
 
     Attributes:
+        held: The keys of which the store has any job.
         has_version1: Whether any of the jobs was made under version 1 of the format.
     """
 
     def __init__(self, options: Options, backend: Backend, stored: Sequence[Job]) -> None:
         self._options, self._backend = options, backend
         self._mitigations = {name: kind() for name, kind in MITIGATIONS.items()}
-        self._held = {key for job in stored for key, _, _ in job.spans()}
+        self.held = {key for job in stored for key, _, _ in job.spans()}
         older = [job for job in stored if job.packed_by == 1]
         self._older = {key for job in older for key, _, _ in job.spans()}
         self._older_live = {key for j in older if j.state == "sent" for key, _, _ in j.spans()}
@@ -36,37 +37,26 @@ class Keys:
 
     def keyed(self, tasks: Sequence[Task]) -> list[Task]:
         """Return the tasks with their keys, ranges and mitigations."""
-        results, identities = [], [self._backend.identity()]
-        for task, name in zip(tasks, _names(task.identity() for task in tasks), strict=True):
-            on = self._chosen(task)
-            # An estimate cannot be added to.
-            counts = self._counts[:1] if task.strings else self._counts
-            found = self._find(task, name, on, identities, counts, self._held)
-            results.append(found or self._with_key(task, name, on, identities[0], counts[0]))
-        return results
+        names, backends = _names(task.identity() for task in tasks), [self._backend.identity()]
+        return [
+            self._keyed(task, name, self._chosen(task), backends, self.held)
+            for task, name in zip(tasks, names, strict=True)
+        ]
 
-    def of_version1(self, tasks: Sequence[Task], identities: Iterable[Any]) -> list[Task | None]:
-        """Return each task under the key that jobs of version 1 hold it by, or None.
+    def of_version1(self, tasks: Sequence[Task], identities: Iterable[Any]) -> Iterator[Task]:
+        """Yield the tasks that jobs of version 1 hold, under their keys there.
 
         Those had no mitigation but of readout, and serve unless another is asked for by name.
         """
-        options = self._options
-        if any(chosen and name != "readout" for name, chosen in options.mitigate.items()):
-            return [None] * len(tasks)
-        results = []
+        if any(chosen and name != "readout" for name, chosen in self._options.mitigate.items()):
+            return
         for task, name in zip(tasks, _names(identities), strict=True):
             on = tuple(name for name in self._chosen(task) if name == "readout")
-            backends = backend_identities(
-                self._backend, options.shots, estimates=bool(task.strings)
-            )
-            counts = self._counts[:1] if task.strings else self._counts
+            backends = backend_identities(self._backend, self._options.shots, task)
+            # An estimator's job that failed is not sent again as one.
             held = self._older_live if task.strings else self._older
-            results.append(self._find(task, name, on, backends, counts, held))
-        return results
-
-    def is_held(self, task: Task) -> bool:
-        """Return whether the store has any job of a keyed task."""
-        return task.key in self._held
+            if (found := self._keyed(task, name, on, backends, held)).key in held:
+                yield found
 
     def _chosen(self, task: Task) -> tuple[str, ...]:
         asked = self._options.mitigate
@@ -77,32 +67,23 @@ class Keys:
             and (name in asked or mitigation.by_default(self._backend, task))
         )
 
-    def _find(
-        self,
-        task: Task,
-        name: list[Any],
-        on: tuple[str, ...],
-        backends: list[Any],
-        counts: list[int],
-        held: set[str],
-    ) -> Task | None:
-        for count in counts if held else ():
-            for backend in backends:
-                if self._key(name, on, backend, count) in held:
-                    return self._with_key(task, name, on, backend, count)
-        return None
-
-    def _key(self, name: list[Any], on: tuple[str, ...], backend: Any, first: int) -> str:
-        options, others = self._options, sorted(set(on) - {"readout"})
-        context = [first, options.seed, options.placements, "readout" in on, backend, *others]
-        return digest([*name, context])
-
-    def _with_key(
-        self, task: Task, name: list[Any], on: tuple[str, ...], backend: Any, first: int
+    def _keyed(
+        self, task: Task, name: list[Any], on: tuple[str, ...], backends: list[Any], held: set[str]
     ) -> Task:
+        """Take the first possible key that is held, and otherwise the very first."""
+        options, others = self._options, sorted(set(on) - {"readout"})
+        shaping = [options.seed, options.placements, "readout" in on]
+        choices = (
+            (digest([*name, [first, *shaping, backend, *others]]), first)
+            # An estimate cannot be added to.
+            for first in (self._counts[:1] if task.strings else self._counts)
+            for backend in backends
+        )
+        own = next(choices)
+        key, first = own if own[0] in held else next((c for c in choices if c[0] in held), own)
         # Nothing is measured of a graph on which every observable is a constant.
         ranges = () if task.basis.startswith("I") else tuple(self._ranges(first))
-        return replace(task, key=self._key(name, on, backend, first), ranges=ranges, mitigations=on)
+        return replace(task, key=key, ranges=ranges, mitigations=on)
 
     def _ranges(self, first: int) -> Iterator[tuple[int, int, int]]:
         """Share the shots among placements. Each has room for more, far from the others'."""

@@ -184,8 +184,8 @@ def _keyed(
         tasks = tasks if backend.estimates else [replace(task, program=None) for task in tasks]
         labels = [task.strings.paulis.to_labels() if task.strings else None for task in tasks]
         identities = [own and [*i, *own] for i, own in zip(identities, labels, strict=True)]
-    begun = {task.result for task in wanted if keys.is_held(task)}
-    found = filter(None, keys.of_version1(tasks, identities))
+    begun = {task.result for task in wanted if task.key in keys.held}
+    found = keys.of_version1(tasks, identities)
     older = {task.result: task for task in found if task.result not in begun}
     kept = [task for task in wanted if task.result not in older]
     return sorted([*kept, *older.values()], key=lambda task: task.result)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from qgraph_qiskit.execution.backends.base import RAW, Backend
+from qgraph_qiskit.execution.tasks import Task
 
 
 def upgraded_job(data: dict[str, Any]) -> dict[str, Any]:
@@ -58,7 +59,7 @@ def upgraded_run(data: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def backend_identities(backend: Backend, shots: int, *, estimates: bool) -> list[list[Any]]:
+def backend_identities(backend: Backend, shots: int, task: Task) -> list[list[Any]]:
     """Return what may stand for a backend in the keys of version 1.
 
     Those did not tell the variants of an IBM device apart. X and Y letters went to an estimator,
@@ -66,7 +67,7 @@ def backend_identities(backend: Backend, shots: int, *, estimates: bool) -> list
     """
     name, variant, options = backend.identity()
     choices = [options]
-    if estimates:
+    if task.strings:
         name = "aer" if name == "native" else name
         twirling = {"num_randomizations": min(32, shots), **options.get("twirling", {})}
         choices.append({"resilience_level": 0, **options})
