@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from qgraph_qiskit._util.files import atomic_write, check_format, format_header
 from qgraph_qiskit.encoding import Encoding
 from qgraph_qiskit.graphs.features import real_array
-from qgraph_qiskit.model.readout import Readout
+from qgraph_qiskit.model.observables import Observables
 
 FORMAT_VERSION = 2
 
@@ -28,7 +28,7 @@ def save(estimator: Any, path: str | os.PathLike[str]) -> None:
     if estimator.encoding is not None:
         settings["encoding"] = estimator.encoding.to_dict()
     if estimator.observables is not None:
-        settings["observables"] = Readout(estimator.observables, ()).observables
+        settings["observables"] = Observables(estimator.observables, ()).observables
     fitted = {k: v for k, v in vars(estimator).items() if k in (*_FITTED, *_HEAD, "classes_")}
     data = {
         **format_header("estimator", FORMAT_VERSION),

@@ -12,7 +12,7 @@ from qgraph_qiskit.graphs.features import real_array
 from qgraph_qiskit.measurement import Estimates, Origin, Shots
 from qgraph_qiskit.model.evaluators import Computed, Row, Sampled, combined, read_shots
 from qgraph_qiskit.model.extension import extend
-from qgraph_qiskit.model.readout import Observable, Readout
+from qgraph_qiskit.model.observables import Observable, Observables
 
 if TYPE_CHECKING:
     from qgraph_qiskit.execution import Plan
@@ -66,7 +66,7 @@ class Model:
         if not isinstance(encoding, Encoding):
             raise TypeError(f"encoding must be an Encoding, such as qaoa(1), got {encoding!r}.")
         self.encoding = encoding
-        self.readout = Readout(observables, encoding.param_names)
+        self.readout = Observables(observables, encoding.param_names)
         self._mixed = len(set(self.readout.orders)) > 1
         self._row = np.dtype((float, (len(self.readout.names),)))
         self.normalize = normalize

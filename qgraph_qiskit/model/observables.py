@@ -12,7 +12,7 @@ from qgraph_qiskit.symmetry import Orbit
 Observable = str | Orbit | Mapping[Any, float | str]
 
 
-class Readout:
+class Observables:
     """The linear map from the values of distinct orbits to a model's observables.
 
     Attributes:
