@@ -144,6 +144,9 @@ def sampling_options(
     mitigate_readout: Annotated[
         bool | None, Option(help="Correct readout errors. [default: on devices]")
     ] = None,
+    mitigate_gates: Annotated[
+        bool | None, Option(help="Remove gate noise. [default: on devices]")
+    ] = None,
     rehearse: Annotated[
         bool | None, Option("--rehearse", help="Approximate the device quickly, on this machine.")
     ] = None,

@@ -89,12 +89,12 @@ class Encoding:
         """The number of trainable parameters, the same for every graph."""
         return len(self.param_names)
 
-    @property
-    def inputs(self) -> set[str]:
+    @cached_property
+    def inputs(self) -> frozenset[str]:
         """The names of the tensors that the layers read, such as `x` and `element=C`."""
         orbits = [orbit for generator in self._generators for orbit, _ in generator]
         orbits += [o for layer in self.layers if isinstance(layer, Pulse) for o in layer.orbits]
-        return {orbit.input for orbit in orbits if orbit.input}
+        return frozenset(orbit.input for orbit in orbits if orbit.input)
 
     @property
     def default_params(self) -> np.ndarray:

@@ -11,7 +11,7 @@ from qiskit import ClassicalRegister, QuantumCircuit, transpile
 from qiskit.quantum_info import SparsePauliOp
 
 from qgraph_qiskit.encoding import Encoding, Program, program_circuit
-from qgraph_qiskit.graphs import Graph, as_graphs
+from qgraph_qiskit.graphs import Graph, as_graphs, check_categories
 
 REGISTER = "meas"
 
@@ -109,6 +109,7 @@ def graph_tasks(encoding: Any, graphs: Any, params: Any) -> list[Task]:
             f"encoding must be one Encoding, or one for each of the {len(graphs)} graphs, "
             f"got {len(encodings)}."
         )
+    check_categories(set().union(*(item.inputs for item in encodings)), graphs)
     listed = isinstance(params, list | tuple)
     in_rows = any(r is None or np.ndim(r) for r in params) if listed else np.ndim(params) > 1
     rows = list(params if listed else np.asarray(params)) if in_rows else [params] * len(graphs)

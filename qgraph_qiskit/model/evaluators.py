@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from qgraph_qiskit.encoding import Encoding
-from qgraph_qiskit.graphs import Graph, as_graphs
+from qgraph_qiskit.graphs import Graph, as_graphs, check_categories
 from qgraph_qiskit.measurement import Estimates, Shots, estimate
 from qgraph_qiskit.model.shifts import shift_rule, shifted_programs
 from qgraph_qiskit.model.version1 import shift_identities
@@ -33,6 +33,25 @@ MAX_CIRCUITS = 50_000
 ENGINE_OPTIONS = ("engine", "tolerance", "max_seconds", "max_memory")
 
 
+class Categories:
+    """The categories that a model reads. Some graph of its first call must know each."""
+
+    def __init__(self, inputs: Iterable[str | None], check: bool) -> None:
+        self._names = [name for name in inputs if name and "=" in name]
+        self._met = not (check and self._names)
+
+    def check(self, graphs: Any) -> None:
+        """Refuse a misspelt category. A stream is not read ahead."""
+        if not self._met and not isinstance(graphs, Iterator):
+            check_categories(self._names, as_graphs(graphs))
+            self._met = True
+
+    def declared(self, graphs: list[Graph]) -> list[Graph]:
+        """Return the graphs so that a run does not ask again."""
+        self.check(graphs)
+        return [g.with_categories(self._names) for g in graphs] if self._names else graphs
+
+
 @dataclass(frozen=True)
 class Computed:
     """Values from an engine: exact, unless the `options` allow a tolerance."""
@@ -41,6 +60,7 @@ class Computed:
     orbits: Sequence[Orbit]
     normalize: bool
     options: dict[str, Any]
+    categories: Categories
 
     def __post_init__(self) -> None:
         if extra := sorted(self.options.keys() - ENGINE_OPTIONS):
@@ -92,6 +112,7 @@ class Computed:
         return simulation
 
     def _call(self, name: str, graphs: Any, angles: np.ndarray, *more: Any) -> Any:
+        self.categories.check(graphs)
         request = self.encoding, graphs, angles, self.orbits, *more
         return getattr(self._simulation, name)(*request, normalize=self.normalize, **self.options)
 
@@ -104,6 +125,7 @@ class Sampled:
     orbits: Sequence[Orbit]
     normalize: bool
     options: dict[str, Any]
+    categories: Categories
 
     def __post_init__(self) -> None:
         from qgraph_qiskit.execution.options import Options
@@ -150,7 +172,7 @@ class Sampled:
 
         if self._asked is None:
             return read_shots(self._sample(graphs, angles), self.orbits, self.normalize)
-        request = self.encoding, graphs, angles, self.orbits
+        request = self.encoding, self._checked(graphs), angles, self.orbits
         return execution.estimate_orbits(*request, normalize=self.normalize, **self.options)
 
     def sample(self, graphs: Any, angles: np.ndarray) -> list[Shots]:
@@ -184,7 +206,7 @@ class Sampled:
     def _checked(self, graphs: Any) -> list[Graph]:
         """A missing feature must show before shots are paid for, not after."""
         check_inputs(self.orbits, graphs := as_graphs(graphs))
-        return graphs
+        return self.categories.declared(graphs)
 
     def _sample(self, graphs: Any, angles: Any) -> list[Shots]:
         from qgraph_qiskit.execution import sample

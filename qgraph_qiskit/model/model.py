@@ -10,7 +10,7 @@ from qgraph_qiskit.encoding import Encoding
 from qgraph_qiskit.graphs import Graph, as_graph, as_graphs
 from qgraph_qiskit.graphs.features import real_array
 from qgraph_qiskit.measurement import Estimates, Origin, Shots
-from qgraph_qiskit.model.evaluators import Computed, Row, Sampled, combined, read_shots
+from qgraph_qiskit.model.evaluators import Categories, Computed, Row, Sampled, combined, read_shots
 from qgraph_qiskit.model.extension import extend
 from qgraph_qiskit.model.observables import Observable, Observables
 
@@ -36,6 +36,8 @@ class Model:
             of shots; X and Y letters add a set for each further basis.
         shots: For each graph and basis; 4096 if only `backend` is given.
         normalize: Whether each orbit is divided by the sum of its absolute coefficients.
+        check_categories: Whether to refuse, in the first call, a category such as `element=N`
+            that none of the graphs has. Otherwise it reads zero.
         **options: On a backend, `seed`, `store` and the other options of `sample`; with a seed,
             equal calls give equal results. Without one, `engine`, `max_seconds` and `max_memory`
             as for `exact`, and `tolerance`: the error allowed in each normalised orbit, which
@@ -61,6 +63,7 @@ class Model:
         backend: Any = None,
         shots: int | None = None,
         normalize: bool = True,
+        check_categories: bool = False,
         **options: Any,
     ) -> None:
         if not isinstance(encoding, Encoding):
@@ -78,11 +81,14 @@ class Model:
         else:
             backend, shots = "aer" if backend is None else backend, 4096 if shots is None else shots
             kind, self.options = Sampled, {"backend": backend, "shots": shots, **options}
-        self._evaluator = kind(encoding, self.readout.orbits, normalize, self.options)
+        self._check_categories, orbits = check_categories, self.readout.orbits
+        categories = Categories([*encoding.inputs, *(o.input for o in orbits)], check_categories)
+        self._evaluator = kind(encoding, orbits, normalize, self.options, categories)
 
     def on(self, backend: Any = None, shots: int | None = None, **options: Any) -> "Model":
         """Return the same model on another backend; with no arguments, the exact one."""
         observables, normalize = self.readout.observables, self.normalize
+        options = {"check_categories": self._check_categories, **options}
         return Model(
             self.encoding, observables, backend=backend, shots=shots, normalize=normalize, **options
         )

@@ -23,7 +23,8 @@ def plot_gaps(pairs: Mapping[str, Any], encoding: Encoding, params: Any = None) 
     """Plot, for each named pair of equal size, the largest gap in M1 and M2 at each weight."""
     figure, axes = plt.subplots(figsize=(6, 3.5), layout="constrained")
     for (name, pair), marker in zip(pairs.items(), itertools.cycle("osx+^")):
-        first, second = (exact(encoding, graph, params) for graph in as_graphs(pair))
+        graphs = (graph.with_categories(encoding.inputs) for graph in as_graphs(pair))
+        first, second = (exact(encoding, graph, params) for graph in graphs)
         weights = [orbit.weight for family in first.orbits[:2] for orbit in family]
         gaps = np.zeros(first.graph.num_nodes + 1)
         np.maximum.at(gaps, weights, abs(np.hstack([first.m1 - second.m1, first.m2 - second.m2])))

@@ -14,7 +14,7 @@ from qgraph_qiskit._util.cache import Memo
 from qgraph_qiskit._util.checks import positive_number, whole_number
 from qgraph_qiskit._util.memory import fits
 from qgraph_qiskit.encoding import Encoding, Program
-from qgraph_qiskit.graphs import Graph, as_graph
+from qgraph_qiskit.graphs import Graph, as_graph, check_categories
 from qgraph_qiskit.measurement import Estimates, Moments, Origin, family_values
 from qgraph_qiskit.measurement.moments import Families, family_layout
 from qgraph_qiskit.simulation.batch import check_request
@@ -194,6 +194,7 @@ def _estimates(
     encoding: Encoding, graph: Any, params: ArrayLike | None, choice: Choice, **options: Any
 ) -> Estimates:
     angles, graph = check_request(encoding, params), as_graph(graph)
+    check_categories(encoding.inputs, [graph])
     source = _Source(encoding, graph, angles, choice)
     estimates = Estimates(source, graph, origin=Origin(encoding.digest, angles), **options)
     estimates.families()
@@ -241,6 +242,7 @@ class _Source:
         return (m1, m2, m3), (np.zeros(m1.shape), np.zeros(m2.shape), np.zeros(m3.shape))
 
     def evaluate(self, orbits: Sequence[Orbit]) -> list[tuple[Any, Any]]:
+        check_categories((orbit.input for orbit in orbits), [self._graph])
         job = Job(self._encoding.program(self._graph), tuple(orbits), self._choice)
         values, _, errors = job.evaluate(self._params, True)
         return list(zip(values, errors or map(np.zeros_like, values), strict=True))

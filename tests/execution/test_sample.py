@@ -394,7 +394,7 @@ def test_a_device_without_noise_figures_runs_without_warnings():
 @pytest.mark.filterwarnings("ignore:overflow")
 def test_an_angle_that_overflows_is_refused():
     with pytest.raises(ValueError, match=r"graph 0.*overflows"):
-        qg.sample(qg.qaoa(1), np.array([[0, 1e300], [1e300, 0]]), [1e10, 0.2])
+        qg.sample(qg.qaoa(1), np.array([[0, 1e100], [1e100, 0]]), [1e210, 0.2])
 
 
 @pytest.mark.parametrize(

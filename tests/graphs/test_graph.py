@@ -279,3 +279,20 @@ def test_values_and_errors_do_not_depend_on_the_unit_of_weight(scale):
     assert scaled == pytest.approx(usual)
     usual, scaled = (qg.estimate({"01101": 5, "00111": 9}, s * x) for s in (1, scale))
     assert scaled.stderr[orbit] == pytest.approx(usual.stderr[orbit])
+
+
+def test_a_category_that_no_graph_of_the_call_has_is_refused():
+    carbon, mixed = (qg.Graph(nx.path_graph(2), features={"element": [*e]}) for e in ("CC", "CN"))
+    orbit = "element=N[i] X[i]"
+    encoding = qg.Encoding([orbit], "0")
+    for call in (
+        lambda: qg.exact(qg.qaoa(1), carbon)[orbit],
+        lambda: qg.exact(encoding, carbon),
+        lambda: qg.sample(encoding, [carbon, carbon], backend="native"),
+        lambda: qg.distinguish([carbon, carbon], encoding),
+    ):
+        with pytest.raises(ValueError, match=r"category 'element=N'.*element=C"):
+            call()
+    assert qg.exact(qg.qaoa(1), carbon.with_categories(["element=N"]))[orbit] == 0
+    first, second = qg.sample(encoding, [carbon, mixed], [np.pi / 2], 5, "native")
+    assert (qg.estimate(first)["Z"], qg.estimate(second)["Z"]) == (1, 0)

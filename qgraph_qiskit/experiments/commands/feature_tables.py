@@ -1,7 +1,7 @@
 """Gathering the values of many graphs into tables that take no more memory than their numbers."""
 
 from array import array
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
@@ -35,6 +35,7 @@ class Reading:
     nodes: Sequence[Hashable]
     invariants: Block
     node_outputs: Block | None
+    remarks: tuple[str, ...] = ()
 
     @classmethod
     def of_families(cls, position: int, estimates: Estimates, *, nodes: bool) -> Self:
@@ -66,7 +67,10 @@ class Reading:
             "num_edges": graph.num_edges,
             "engine": "rehearsal" if estimates.approximate else estimates.engine,
         }
-        return cls(details, graph.nodes, whole, each)
+        noise = estimates.gate_noise
+        remarks = (f"Gate noise {noise}",) * (noise != "none")
+        remarks += ("No signal above the noise",) * estimates.signal_lost
+        return cls(details, graph.nodes, whole, each, remarks)
 
 
 class _Matrix:
@@ -123,6 +127,7 @@ class FeatureTables:
     def __init__(self, *, with_errors: bool) -> None:
         self._details: dict[str, Any] = defaultdict(list, graph=array("q"))
         self._node_details: dict[str, Any] = {"graph": array("q"), "node": []}
+        self._remarks = Counter[str]()
         self._invariants, self._node_outputs = _Matrix(with_errors), _Matrix(with_errors)
 
     def add(self, reading: Reading) -> None:
@@ -130,6 +135,7 @@ class FeatureTables:
         for name, value in reading.details.items():
             self._details[name].append(value)
         self._invariants.add(reading.invariants)
+        self._remarks.update(reading.remarks)
         if reading.node_outputs is not None:
             self._node_details["graph"].extend([reading.details["graph"]] * len(reading.nodes))
             self._node_details["node"] += reading.nodes
@@ -145,6 +151,7 @@ class FeatureTables:
             "nodes": details["num_nodes"],
             "edges": details["num_edges"],
         }
+        caption += "".join(f"\n{r}: {_counted(n, 'graph')}" for r, n in self._remarks.items())
         parts = [caption, _excerpt(labels, values, min(count, _SHOWN_GRAPHS))]
         totals = (
             f"{_counted(count, 'graph')} with {_counted(len(_orbit_names(values)), 'observable')}"

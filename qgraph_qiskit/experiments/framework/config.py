@@ -202,6 +202,7 @@ class SamplingConfig(Section):
     mode: Annotated[Literal["job", "batch", "session"], ANY_CASE] = "job"
     rehearse: bool = False
     mitigate_readout: bool | None = None
+    mitigate_gates: bool | None = None
     twirling: bool | Literal["measure"] = False
     dynamical_decoupling: bool | Literal["XX", "XpXm", "XY4"] = False
     placements: PositiveInt = 1
