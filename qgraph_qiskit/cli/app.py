@@ -14,9 +14,11 @@ import qgraph_qiskit
 from qgraph_qiskit.cli.distinguish import distinguish
 from qgraph_qiskit.cli.features import features
 from qgraph_qiskit.cli.info import info
+from qgraph_qiskit.cli.predict import predict
 from qgraph_qiskit.cli.run import run
+from qgraph_qiskit.cli.train import train
 
-COMMANDS: list[Callable[..., None]] = [features, distinguish, info, run]
+COMMANDS: list[Callable[..., None]] = [features, distinguish, train, predict, info, run]
 
 app = typer.Typer(
     add_completion=False,

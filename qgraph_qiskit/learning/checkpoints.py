@@ -47,6 +47,11 @@ class Journal:
     def __len__(self) -> int:
         return len(self._entries)
 
+    def discard(self) -> None:
+        """Delete the file."""
+        if self._path is not None:
+            self._path.unlink(missing_ok=True)
+
     def evaluate(self, points: np.ndarray, function: Callable[[], np.ndarray]) -> np.ndarray:
         """Return the next evaluation: the recorded one if it was at these points."""
         if self._path is None:

@@ -23,6 +23,8 @@ KINDS = {
     "distinguish": "commands.distinguish",
     "features": "commands.features",
     "info": "commands.info",
+    "predict": "commands.predict",
+    "train": "commands.train",
     "bigrams": "bigrams",
     "classification": "classification",
     "least_depth": "least_depth",
