@@ -171,9 +171,9 @@ def test_bad_input_is_refused_before_anything_is_sent_or_written(
     ],
 )
 def test_a_graph_too_large_to_simulate_is_named_before_any_work(tmp_path, name, remedy):
-    graphs = [GRAPHS[0], qg.Graph(nx.path_graph(40), name="long")]
+    graphs = [GRAPHS[0], qg.Graph(nx.grid_2d_graph(5, 8), name="long")]
     with pytest.raises(ValueError, match=rf"graph 1 \('long', 40 nodes\).*{remedy}"):
-        qg.sample(qg.qaoa(1), graphs, backend=BACKENDS[name](), store="runs")
+        qg.sample(qg.qaoa(8), graphs, backend=BACKENDS[name](), store="runs")
     assert not (tmp_path / "runs").exists()
 
 
