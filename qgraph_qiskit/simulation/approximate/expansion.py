@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from qgraph_qiskit._util.threads import spread
 from qgraph_qiskit.simulation.approximate import loops
 from qgraph_qiskit.simulation.approximate.bonds import Bonds, Compressed, Cut
 from qgraph_qiskit.simulation.approximate.corners import Sites, real_bases
@@ -38,9 +39,9 @@ _BASES = [(2, 2), (3, 4), (4, 8), (6, 12), (8, 20), (12, 30), (16, 64), (24, 128
 _EFFORTS = [
     _Effort(30, 30, 2, 1),
     _Effort(40, 30, 3, 1),
-    _Effort(120, 120, 4, 2),
-    _Effort(400, 400, 5, 2),
-    _Effort(1000, 1200, 6, 3),
+    _Effort(220, 150, 4, 2),
+    _Effort(600, 400, 5, 2),
+    _Effort(1200, 1200, 6, 3),
     _Effort(2000, 3000, 7, 4),
 ]
 # With compressed bonds, rung k uses entry k + 1, and compares it with entry k.
@@ -73,7 +74,7 @@ _FADED = 1e-8
 # Deeper circuits go on bonds, unless a node has too many of them.
 _DEEPEST_HISTORY, _HIGHEST_DEGREE = 5, 10
 # Roughly what small matrix products reach on one core.
-_FLOPS = 2e10
+_FLOPS = 4e10
 
 
 class Plan:
@@ -143,7 +144,6 @@ class Expansion:
         seconds, size, side = self._state_cost(rung, count, runs)
         if size > 2**40:
             return Cost(seconds, size)
-        peak = 0
         for (bond, cross), groups in self._plan.batches(rung, points).items():
             rank, corners = real_bases(np.ones((1, bond)), cross).shape[1], {2: self._plan.pairs}
             flops, held = 0.0, 16 * len(arcs) * rank * bond**2
@@ -158,19 +158,20 @@ class Expansion:
                 flops += 16 * count * number * each
                 held += 8 * (count + _PARTS) * number * rank**k
             seconds += runs * (flops / _FLOPS + 0.003 * len(groups))
-            peak = max(peak, held)
-        return Cost(seconds, size + peak + 2**26)
+            size += held
+        return Cost(seconds, size + 2**26)
 
     def attempt(self, rung: int, positions: Sequence[int], seconds: float) -> Attempt:
         result, factors = Attempt([], []), np.array(list(_HINTS.values()))[:, None]
+        batches = self._plan.batches(rung, _needs([self._plan.terms[k] for k in positions])[2])
+        weights = [group.weights for groups in batches.values() for group in groups]
+        thinnings = np.vstack([np.ones(_PARTS), *weights]).max(axis=0)[1:]
         for terms, found in self._terms(rung, positions):
-            result.values.append(terms.total(found[0]))
             changes = factors[: len(found) - 1] * (found[0] - found[1:])
-            error = doubt(changes, terms.entries, terms.shape)
             least = terms.rounding(self._plan.arcs.num_nodes)
-            if self._plan.batches(rung, _needs([self._plan.terms[k] for k in positions])[2]):
-                least = np.maximum(least, _FADED * (least > 0))
-            result.errors.append(error + least)
+            least = np.maximum(least, _FADED * bool(batches) * (least > 0))
+            result.values.append(terms.total(found[0]))
+            result.errors.append(least + doubt(changes, terms.entries, terms.shape, thinnings))
         return result
 
     def jacobian(self, rung: int, positions: Sequence[int]) -> list[np.ndarray]:
@@ -232,18 +233,23 @@ class Expansion:
         """Return the values of the nodes and of the edges: at their best, and less each hint."""
         plain, wanted = (sites.nodes, sites.edges), hints | np.isin(range(_PARTS), (0, 4))
         totals = [np.zeros((_PARTS, *values.shape)) for values in plain]
-        for basis, groups in self._plan.batches(rung, points).items():
-            parts = np.vstack([group.weights for group in groups]).any(axis=0) & wanted
+
+        def run(basis: Basis) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
+            parts = np.vstack([group.weights for group in batches[basis]]).any(axis=0) & wanted
             kept = [
                 loops.Clusters(shape, chains[rows], weights[rows][:, parts])
-                for shape, chains, weights in groups
+                for shape, chains, weights in batches[basis]
                 if (rows := weights[:, parts].any(axis=1)).any()
             ]
-            if kept:
-                reach = 2 * self._plan.depth
-                found = corrections(sites, self._plan.arcs, kept, basis=basis, reach=reach)
-                for total, changes in zip(totals, found, strict=True):
-                    total[parts] += changes
+            arcs, reach = self._plan.arcs, 2 * self._plan.depth
+            return parts, corrections(sites, arcs, kept, basis=basis, reach=reach) if kept else ()
+
+        if batches := self._plan.batches(rung, points):
+            # This finds the Schmidt bases, which the threads share.
+            sites.spectra(1)
+        for parts, found in spread(run, sorted(batches, reverse=True)):
+            for total, changes in zip(totals, found, strict=False):
+                total[parts] += changes
         result = []
         for values, total in zip(plain, totals, strict=True):
             total[[1, 5]] -= total[[0, 4]]

@@ -20,7 +20,7 @@ _PATIENCE, _PATIENCE_EACH = 15.0, 0.05
 # And those that an exact engine may take where no approximation is good enough.
 _LAST_RESORT = 600.0
 # A rung this short is tried however hopeless, and before Numba is loaded for another method.
-_QUICK = 0.5
+_QUICK = 1.0
 # About how many times longer each rung takes than the one before.
 _GROWTH = 4.0
 

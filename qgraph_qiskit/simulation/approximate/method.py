@@ -1,5 +1,6 @@
 """What the approximate methods share: rungs of effort, and errors from hints at them."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
@@ -51,16 +52,36 @@ class Method(Protocol):
         """Return the derivatives of that rung's values, with the parameters last."""
 
 
-def doubt(changes: np.ndarray, entries: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+def doubt(
+    changes: np.ndarray,
+    entries: np.ndarray,
+    shape: tuple[int, ...],
+    thinnings: Sequence[float] = (),
+) -> np.ndarray:
     """Return each output entry's error, from changes in its terms that each hint at it.
 
-    `changes` has shape (hints, terms). They may add up or be independent, so both sums count. One
-    entry's changes may be small by chance, so the typical entry's count too.
+    The changes may add up or be independent, so both sums count. One entry's may be small by
+    chance, so the typical entry's count too.
+
+    Args:
+        changes: Shape (hints, terms).
+        entries: The flat output entry of each term.
+        shape: That of the output.
+        thinnings: For hints that scale up a sample, by what factor. That gives the right mean,
+            but too much scatter, and in the wrong places.
     """
-    size = int(np.prod(shape))
-    squares = np.bincount(entries, (changes**2).sum(axis=0), size).astype(float)
-    for change in changes:
-        squares += np.bincount(entries, change, size) ** 2
+    size = math.prod(shape)
     used = np.bincount(entries, minlength=size) > 0
-    typical = squares.sum() / max(used.sum(), 1)
-    return np.sqrt((0.9 * squares + 0.1 * typical) * used / 2).reshape(shape)
+    total, count = np.zeros(size), max(used.sum(), 1)
+    for change, thinning in zip(
+        changes, itertools.chain(thinnings, itertools.repeat(1)), strict=False
+    ):
+        sums, squares = (np.bincount(entries, terms, size) for terms in (change, change**2))
+        if thinning > 1:
+            mean = sums.sum() / count
+            scatter = ((sums - mean) ** 2 * used + squares) / thinning
+            total += mean**2 + scatter + scatter.sum() / count
+        else:
+            total += sums**2 + squares
+    total *= used
+    return np.sqrt((0.9 * total + 0.1 * total.sum() / count) * used / 2).reshape(shape)
