@@ -20,13 +20,14 @@ class Local(NamedTuple):
 
 
 def local_values(estimates: Estimates, edges: np.ndarray) -> Local:
-    """Read the plain expectations off normalised estimates."""
+    """Read the plain expectations off estimates."""
     nodes, arcs = (np.array(pair) for pair in estimates.evaluate([NODES, EDGES]))
-    # The orbit is zero where there is no arc, and carries the sign of its weight.
-    signs = np.sign(estimates.graph.adjacency)
-    first, second = np.where(signs[*edges.T] != 0, edges.T, edges.T[::-1])
-    values, errors = arcs[:, first, second]
-    return Local(np.append(nodes[0], values * signs[first, second]), np.append(nodes[1], errors))
+    # The orbit is zero where there is no arc, and carries its weight or that weight's sign.
+    weights = estimates.graph.adjacency
+    first, second = np.where(weights[*edges.T] != 0, edges.T, edges.T[::-1])
+    scales = np.sign(weights[first, second]) if estimates.normalize else weights[first, second]
+    values, errors = arcs[:, first, second] / scales
+    return Local(np.append(nodes[0], values), np.append(nodes[1], abs(errors)))
 
 
 def slope_error(shots: Shots, graph: Graph, edges: np.ndarray, weights: np.ndarray) -> float:

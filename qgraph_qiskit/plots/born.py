@@ -8,6 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from qgraph_qiskit.born import BornMachine
+from qgraph_qiskit.plots.labels import add_legend
 
 _MOST_TICKS = 40
 
@@ -53,10 +54,10 @@ def plot_recovery(table: Any) -> Figure:
         shift = 1.025 ** (position - (len(methods) - 1) / 2)  # Keeps the error bars apart.
         ax.errorbar(rows["nodes"] * shift, rows["f1"], rows["f1 stderr"], fmt="o-", label=method)
     sizes = frame["nodes"].unique()
-    ax.set(xscale="log", xlabel="Nodes", ylabel="F1 ± standard error", ylim=(0, None))
+    ax.set(xscale="log", xlabel="Nodes", ylabel="$F_1$ ± standard error", ylim=(0, None))
     ax.set_xticks(sizes, map(str, sizes))
     ax.minorticks_off()
-    figure.legend(loc="outside right upper", frameon=False)
+    add_legend(figure, ax.containers, frame["method"].unique())
     return figure
 
 

@@ -7,16 +7,18 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 from matplotlib.cm import ScalarMappable
-from matplotlib.colors import CenteredNorm, to_rgba_array
+from matplotlib.colors import CenteredNorm, Colormap
 from matplotlib.figure import Figure
+from matplotlib.patheffects import withStroke
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
 from qgraph_qiskit.graphs import as_graph
+from qgraph_qiskit.plots.colours import BLUES, REDS, ink
+from qgraph_qiskit.plots.labels import add_legend, set_observable
 
 _MARKERS = "o^sDvP*X"
 _MOST_LABELS = 60
-_LUMINANCE = (0.3, 0.59, 0.11, 0.0)
 
 
 def plot_features(
@@ -27,7 +29,7 @@ def plot_features(
     Args:
         features: Shape (graphs, 2), or such tables by the titles of their panels.
         classes: The class of each graph.
-        names: What the two features are.
+        names: What the two features are. Orbits are written as mathematics.
     """
     panels = features if isinstance(features, Mapping) else {"": features}
     classes = np.asarray(classes)
@@ -43,9 +45,9 @@ def plot_features(
             points = np.asarray(table)[classes == kind].T
             ax.scatter(*points, s=16, alpha=0.6, lw=0, marker=_MARKERS[k % len(_MARKERS)])
         ax.set_title(title, parse_math=False)
-        ax.set_xlabel(names[0], parse_math=False)
-    axes[0].set_ylabel(names[1], parse_math=False)
-    _legend(figure, axes[0].collections, kinds)
+        set_observable(ax.xaxis.label, names[0])
+    set_observable(axes[0].yaxis.label, names[1])
+    add_legend(figure, axes[0].collections, kinds)
     return figure
 
 
@@ -64,11 +66,11 @@ def plot_variance(table: Any) -> Figure:
             summary = curve.groupby("nodes")["variance"].agg(["median", "min", "max"])
             ax.semilogy(summary["median"], "o-", markersize=4)
             ax.fill_between(summary.index, summary["min"], summary["max"], alpha=0.2, lw=0)
-        ax.set_title(str(observable), parse_math=False)
+        set_observable(ax.title, observable)
         ax.set_xlabel("Nodes")
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes[0].set_ylabel("Variance over graphs")
-    _legend(figure, axes[0].lines, frame["model"].unique())
+    add_legend(figure, axes[0].lines, frame["model"].unique())
     return figure
 
 
@@ -80,7 +82,7 @@ def plot_losses(curves: Mapping[str, ArrayLike] | ArrayLike) -> Figure:
     ax.set(xlabel="Step", ylabel="Training loss")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     if isinstance(curves, Mapping):
-        _legend(figure, ax.lines, curves)
+        add_legend(figure, ax.lines, curves)
     return figure
 
 
@@ -120,24 +122,27 @@ def plot_graph(
             values = values if graph.directed else (values + values.T) / 2
             values = np.array([values[place[u], place[v]] for u, v in drawn.edges])
         if values.size:
-            scale = _colour_scale(values, "summer" if order == 1 else "plasma")
+            scale = _colour_scale(values, BLUES if order == 1 else REDS)
             colours[order - 1] = scale.to_rgba(values)
             figure.colorbar(scale, ax=ax, label=name.capitalize(), shrink=0.7)
     size = int(min(350, 12_000 / graph.num_nodes))
     bent = {"connectionstyle": "arc3,rad=0.1"} if graph.directed else {}
-    nx.draw_networkx_edges(
+    lines = nx.draw_networkx_edges(
         drawn, positions, ax=ax, edge_color=colours[1], width=2.5, node_size=size, **bent
     )
+    # An outline keeps the pale middle of a scale around zero in sight.
+    for line in [] if edges is None else lines if isinstance(lines, list) else [lines]:
+        line.set_path_effects([withStroke(linewidth=3.5, foreground="0.35")])
     points = np.array([positions[node] for node in graph.nodes])
     ax.scatter(points[:, 0], points[:, 1], s=size, color=colours[0], edgecolors="0.2", zorder=2)
     if graph.num_nodes <= _MOST_LABELS:
-        dark = np.resize(to_rgba_array(colours[0]) @ _LUMINANCE < 0.5, graph.num_nodes)
-        for node, (x, y), ink in zip(graph.nodes, points, np.where(dark, "w", "k"), strict=True):
-            ax.text(x, y, str(node), c=ink, ha="center", va="center", size=8, parse_math=False)
+        inks = np.resize(ink(colours[0]), graph.num_nodes).tolist()
+        for node, (x, y), c in zip(graph.nodes, points, inks, strict=True):
+            ax.text(x, y, str(node), c=c, ha="center", va="center", size=8, parse_math=False)
     return figure
 
 
-def _colour_scale(values: np.ndarray, one_sided: str) -> ScalarMappable:
+def _colour_scale(values: np.ndarray, one_sided: Colormap) -> ScalarMappable:
     """Centre on zero if the signs differ. Values that differ only by rounding get one colour."""
     if values.min() < -1e-9 and values.max() > 1e-9:
         return ScalarMappable(CenteredNorm(halfrange=np.abs(values).max()), "coolwarm")
@@ -150,10 +155,3 @@ def _colour_scale(values: np.ndarray, one_sided: str) -> ScalarMappable:
 def _panels(count: int, **sharing: Any) -> tuple[Figure, Any]:
     figure = Figure(figsize=(3.3 * count + 3.7, 3.6), layout="constrained")
     return figure, figure.subplots(1, count, squeeze=False, **sharing)[0]
-
-
-def _legend(figure: Figure, handles: Any, labels: Any) -> None:
-    texts = [str(label) for label in labels]
-    legend = figure.legend(list(handles), texts, loc="outside right upper", frameon=False)
-    for text in legend.get_texts():
-        text.set_parse_math(False)

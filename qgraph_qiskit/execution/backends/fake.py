@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 APPROXIMATION = "rehearsal: exact shots with local errors from a calibration"
 
+_FOLDED_SECONDS = 1.0
 _DRY_RUN = "qgraph_qiskit.testing.ServiceDouble makes a dry run at any size."
 _PREVIEW = f"plan() shows the signal that it would keep, and {_DRY_RUN}"
 
@@ -103,9 +104,15 @@ class FakeRunner(LocalRunner):
         """Return the shots of one of the circuit's rows, before readout."""
         from qgraph_qiskit.hardware.noise.trajectories import Trajectories
 
-        trajectories, title = Trajectories(self._steps(row)), circuit.task and circuit.task.title
+        trajectories, factor = Trajectories(self._steps(row)), 1
+        if circuit.unfolded and trajectories.seconds(shots) > _FOLDED_SECONDS:
+            # An error has the same effect in whichever pass of a fold it falls, so the passes can
+            # be merged. That changes only the order of the errors within one shot.
+            trajectories = Trajectories(self._steps(circuit.unfolded[0]))
+            factor = circuit.unfolded[1]
+        title = circuit.task and circuit.task.title
         announce(trajectories.seconds(shots), lambda: f"{title} on {self.backend.name}")
-        return trajectories.bits(shots, rng)
+        return trajectories.bits(shots, rng, factor)
 
     def _steps(self, circuit: QuantumCircuit) -> "Steps":
         from qgraph_qiskit.hardware.noise.steps import to_steps
