@@ -27,9 +27,10 @@ from qiskit.transpiler.passes.routing.commuting_2q_gate_routing import (
 
 import qgraph_qiskit as qg
 from benchmarks.harness import DATA, Row
-from qgraph_qiskit.hardware import circuit_cost, fake_device, routing
+from qgraph_qiskit._util.cache import clear_caches
+from qgraph_qiskit.hardware import circuit_cost, fake_device
 from qgraph_qiskit.hardware.device import as_device
-from qgraph_qiskit.hardware.embedding import best_sites
+from qgraph_qiskit.hardware.routing.embedding import best_sites
 
 SEEDS = (1, 2, 3)
 
@@ -59,8 +60,7 @@ def graphs() -> dict[str, qg.Graph]:
 def ours(
     graph: qg.Graph, layers: int, backend: BackendV2, seed: int, bound: bool = True
 ) -> QuantumCircuit:
-    """Compile, without help from the search for another number of layers."""
-    routing.search.cache_clear()
+    """Compile the encoding."""
     encoding = qg.qaoa(layers)
     return qg.compile_circuit(
         encoding, graph, backend, encoding.default_params if bound else None, seed
@@ -115,11 +115,17 @@ def line_strategy(
 
 
 def measure(
-    compile_: Callable[[int], QuantumCircuit], backend: BackendV2, seeds: tuple[int, ...]
+    compile_: Callable[[int], QuantumCircuit],
+    backend: BackendV2,
+    seeds: tuple[int, ...],
+    again: bool = False,
 ) -> Figures:
     """Return the medians of each figure over the seeds."""
     figures = []
     for seed in seeds:
+        clear_caches()
+        if again:
+            compile_(seed)
         start = time.perf_counter()
         circuit = compile_(seed)
         seconds = time.perf_counter() - start
@@ -141,8 +147,10 @@ def rows(quick: bool) -> Iterator[Row]:
     names = ["3-regular 20", "3-regular 100", "complete 20", "tree 30"]
     for name, layers in itertools.product(names[:1] if quick else names, (1, 3)):
         first, again, theirs = (
-            measure(functools.partial(method, cases[name], layers, backend), backend, SEEDS).seconds
-            for method in (ours, ours, preset)
+            measure(
+                functools.partial(method, cases[name], layers, backend), backend, SEEDS, repeat
+            ).seconds
+            for method, repeat in ((ours, False), (ours, True), (preset, False))
         )
         case = f"{name}, {layers} layer{'s' * (layers > 1)}, FakeBoston"
         yield Row(f"Compile {case}", first, "level-3 preset", theirs, 0.1)

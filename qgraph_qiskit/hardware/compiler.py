@@ -6,7 +6,6 @@ import dataclasses
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from numpy.typing import ArrayLike
 from qiskit import QuantumCircuit
 from qiskit.circuit import ParameterVector
 
+from qgraph_qiskit._util.cache import Memo
 from qgraph_qiskit._util.checks import positive_number, whole_number
 from qgraph_qiskit.encoding import Encoding, Exponential, Program
 from qgraph_qiskit.graphs import Graph, as_graph
@@ -22,10 +22,12 @@ from qgraph_qiskit.hardware.cost import circuit_cost, measured_qubits
 from qgraph_qiskit.hardware.device import Device, as_device
 from qgraph_qiskit.hardware.isa import check_isa
 from qgraph_qiskit.hardware.preset import Preset, run_preset, symmetric_preparation
-from qgraph_qiskit.hardware.synthesis import Routed
+from qgraph_qiskit.hardware.routing.synthesis import Routed
 
 _PRESET_SEEDS = 3
 _PLACEMENT_TRIES = 6
+
+_planned: Memo[list[Routed | Preset]] = Memo(lambda plans: sum(plan.nbytes for plan in plans))
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,7 +129,8 @@ def compile_graph(
     check_size(graph, backend)
     device = as_device(backend)
     request = _Request(_checked(encoding), graph, device, float(effort), unbound, any_basis)
-    return [Compiled(encoding, plan) for plan in _plans(request, int(seed) % 2**63, placements)]
+    key = (request, int(seed) % 2**63, placements)
+    return [Compiled(encoding, plan) for plan in _planned.get(key, lambda: _plans(*key))]
 
 
 def check_size(graph: Graph, backend: Any) -> None:
@@ -157,7 +160,6 @@ class _Request:
         return None if self.unbound else self.encoding.default_params
 
 
-@lru_cache(maxsize=2048)
 def _plans(request: _Request, seed: int, placements: int) -> list[Routed | Preset]:
     device, n = request.device, request.graph.num_nodes
     program = trimmed(request.encoding.program(request.graph).in_basis("X" * n * request.any_basis))
@@ -235,7 +237,7 @@ def _another(
 
 def _routed(request: _Request, program: Program, seed: int, crowding: np.ndarray) -> Routed | None:
     """Return the router's candidate, or None for a program that it does not handle."""
-    from qgraph_qiskit.hardware.routing import Problem, route  # Loads Numba.
+    from qgraph_qiskit.hardware.routing.search import Problem, route  # Loads Numba.
 
     device, edges = request.device, interactions(program)
     if edges is None:

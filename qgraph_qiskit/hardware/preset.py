@@ -12,8 +12,8 @@ from qiskit.transpiler import CouplingMap, Target, TranspilerError, generate_pre
 from qgraph_qiskit.encoding import Program, program_circuit
 from qgraph_qiskit.hardware.cost import circuit_cost, located, measured_qubits
 from qgraph_qiskit.hardware.device import Device, as_device
-from qgraph_qiskit.hardware.embedding import best_sites
 from qgraph_qiskit.hardware.isa import blank_circuit, in_range, to_native, with_layout
+from qgraph_qiskit.hardware.routing.embedding import best_sites
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +32,11 @@ class Preset:
     template: QuantumCircuit | None = None
 
     method = "preset"
+
+    @property
+    def nbytes(self) -> int:
+        """About the memory that it holds."""
+        return self.crowding.nbytes + 200 * len(self.template or ()) + 10_000
 
     def circuit(self, params: np.ndarray | None) -> QuantumCircuit:
         """Return the measured ISA circuit."""

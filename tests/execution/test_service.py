@@ -354,7 +354,7 @@ def test_a_hundred_node_dry_run_is_marked_and_really_calibrated(double):
 # no more than import: Qiskit's thread pool does not survive a fork.
 PROCESSES = """
 import json, os, pathlib, signal, sys
-import networkx as nx, qgraph_qiskit as qg, qgraph_qiskit.hardware.routing
+import networkx as nx, qgraph_qiskit as qg, qgraph_qiskit.hardware.routing.search
 from qgraph_qiskit.execution.backends.ibm import connect, sender
 from qgraph_qiskit.execution.runs import run
 from qgraph_qiskit.testing.service import ServiceDouble

@@ -3,6 +3,7 @@
 import copy
 import io
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock
 
 import networkx as nx
 import numpy as np
@@ -12,15 +13,15 @@ from qiskit.providers.fake_provider import GenericBackendV2
 from qiskit.transpiler import CouplingMap, InstructionProperties, generate_preset_pass_manager
 
 import qgraph_qiskit as qg
+from qgraph_qiskit._util.cache import clear_caches
 from qgraph_qiskit.hardware import (
     circuit_cost,
     compile_graph,
-    compiler,
     fake_device,
     measured_qubits,
-    routing,
     with_fractional_gates,
 )
+from qgraph_qiskit.hardware.routing import search
 
 THREE_BODY = qg.Encoding(["x[i,j] Z[i] Z[j] Z", "X"])
 
@@ -45,11 +46,6 @@ def set_error(target, name, qubits, error):
 
 def touched(circuit):
     return {frozenset(circuit.find_bit(q).index for q in step.qubits) for step in circuit.data}
-
-
-def forget():
-    for cached in (compiler._plans, routing._shapes, routing.search):
-        cached.cache_clear()
 
 
 def test_circuits_are_far_shorter_than_the_presets_on_heavy_hex():
@@ -110,8 +106,9 @@ def test_good_qubits_are_preferred_and_a_recalibration_is_noticed():
     assert not set(before) & set(after)
 
 
-def test_one_search_serves_all_angles_layers_and_weights():
-    forget()
+def test_one_search_serves_all_angles_layers_and_weights(monkeypatch):
+    monkeypatch.setattr(search, "search", searches := Mock(wraps=search.search))
+    clear_caches()
     graph, target = nx.petersen_graph(), grid(4, 4)
     for layers in (1, 2, 5):
         encoding = qg.qaoa(layers)
@@ -124,7 +121,7 @@ def test_one_search_serves_all_angles_layers_and_weights():
         assert measured_qubits(circuits[0]) == measured_qubits(circuits[1])
     nx.set_edge_attributes(graph, 0.7, "weight")
     qg.compile_circuit(qg.extended_qaoa(1), graph, target)
-    assert routing.search.cache_info().misses == 1
+    assert searches.call_count == 1
 
 
 def test_a_seed_repeats_the_circuit_with_any_number_of_threads(monkeypatch):
@@ -135,7 +132,7 @@ def test_a_seed_repeats_the_circuit_with_any_number_of_threads(monkeypatch):
     monkeypatch.setenv("NUMBA_NUM_THREADS", "1")
     first = [compiled(seed) for seed in seeds]
     monkeypatch.undo()
-    forget()
+    clear_caches()
     with ThreadPoolExecutor(3) as pool:
         assert list(pool.map(compiled, seeds)) == first
     assert first[0] != first[1]

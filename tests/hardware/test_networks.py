@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from qgraph_qiskit.hardware.device import as_device
-from qgraph_qiskit.hardware.network import CNOT, PHASE, SWAP, ZZ, ZZ_SWAP
-from qgraph_qiskit.hardware.parity import line, parity_network
-from qgraph_qiskit.hardware.routing import Problem, route
+from qgraph_qiskit.hardware.routing.network import CNOT, PHASE, SWAP, ZZ, ZZ_SWAP
+from qgraph_qiskit.hardware.routing.parity import line, parity_network
+from qgraph_qiskit.hardware.routing.search import Problem, route
 
 
 def assert_serves(network, pairs, lattice):

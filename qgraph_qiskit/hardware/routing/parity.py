@@ -12,8 +12,8 @@ from __future__ import annotations
 import numpy as np
 
 from qgraph_qiskit.hardware.device import Lattice
-from qgraph_qiskit.hardware.network import CNOT, PHASE, Network
-from qgraph_qiskit.hardware.swaps import SwapSearch
+from qgraph_qiskit.hardware.routing.network import CNOT, PHASE, Network
+from qgraph_qiskit.hardware.routing.swaps import SwapSearch
 
 
 def line(length: int) -> Lattice:

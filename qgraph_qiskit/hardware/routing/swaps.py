@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from qgraph_qiskit.hardware.annealing import APART, Edges, Prices, anneal
 from qgraph_qiskit.hardware.device import Lattice
+from qgraph_qiskit.hardware.routing.annealing import APART, Edges, Prices, anneal
 
 
 class SwapSearch:

@@ -12,7 +12,7 @@ from qgraph_qiskit.encoding import Program
 from qgraph_qiskit.hardware.blocks import Block, starts_fresh, to_blocks
 from qgraph_qiskit.hardware.device import Device
 from qgraph_qiskit.hardware.isa import blank_circuit, to_native, with_layout
-from qgraph_qiskit.hardware.network import CNOT, PHASE, ZZ, Network
+from qgraph_qiskit.hardware.routing.network import CNOT, PHASE, ZZ, Network
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +34,11 @@ class Routed:
     def method(self) -> str:
         """The kind of network."""
         return "parity network" if PHASE in self.network.gates[:, 0] else "swap network"
+
+    @property
+    def nbytes(self) -> int:
+        """About the memory that it holds."""
+        return self.network.nbytes + 200 * len(self.preparation or ()) + 10_000
 
     def circuit(self, params: np.ndarray | None) -> QuantumCircuit:
         """Return the measured ISA circuit."""

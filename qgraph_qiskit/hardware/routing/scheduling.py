@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from qgraph_qiskit._util.jit import njit
-from qgraph_qiskit.hardware.annealing import advance, allowance, pick
 from qgraph_qiskit.hardware.device import Lattice
-from qgraph_qiskit.hardware.network import CNOT, PHASE, SWAP, ZZ, ZZ_SWAP, Network
+from qgraph_qiskit.hardware.routing.annealing import advance, allowance, pick
+from qgraph_qiskit.hardware.routing.network import CNOT, PHASE, SWAP, ZZ, ZZ_SWAP, Network
 
 IDLE = 0.06
 """The price of one layer of depth for each node, in two-qubit gates: idle qubits decay."""

@@ -3,19 +3,25 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import partial
 
 import numpy as np
 
+from qgraph_qiskit._util.cache import Memo
 from qgraph_qiskit._util.threads import spread
 from qgraph_qiskit.hardware.device import Lattice
-from qgraph_qiskit.hardware.embedding import best_sites
-from qgraph_qiskit.hardware.network import CNOT, PHASE, SWAP, ZZ, ZZ_SWAP, Network
-from qgraph_qiskit.hardware.parity import parity_network
-from qgraph_qiskit.hardware.scheduling import price, schedule
-from qgraph_qiskit.hardware.swaps import SwapSearch
+from qgraph_qiskit.hardware.routing.embedding import best_sites
+from qgraph_qiskit.hardware.routing.network import CNOT, PHASE, SWAP, ZZ, ZZ_SWAP, Network
+from qgraph_qiskit.hardware.routing.parity import parity_network
+from qgraph_qiskit.hardware.routing.scheduling import price, schedule
+from qgraph_qiskit.hardware.routing.swaps import SwapSearch
 
 _CNOTS = {ZZ: 2, SWAP: 3, ZZ_SWAP: 3, CNOT: 1, PHASE: 0}
+
+_shaped: Memo[list[tuple[Network, bool]]] = Memo(lambda shapes: sum(s.nbytes for s, _ in shapes))
+_searched: Memo[tuple[list[np.ndarray], Network | None]] = Memo(
+    lambda found: sum(part.nbytes for part in (*found[0], found[1]) if part is not None)
+)
 
 
 @dataclass(frozen=True)
@@ -50,18 +56,18 @@ def route(problem: Problem, *, layers: int, fresh: bool, crowding: np.ndarray) -
         repeats = crowding[np.arange(len(ends)), ends].mean()
         return price(network, lattice, layers=layers, fresh=fresh) * (1 + repeats)
 
-    shapes = _shapes(problem, min(layers, 3), fresh)
+    use = (problem, min(layers, 3), fresh)
+    shapes = _shaped.get(use, partial(_shapes, *use))
     placed = (_settle(shape, lattice, layers, crowding, on_device) for shape, on_device in shapes)
     return min((network for network in placed if network is not None), key=total)
 
 
-@lru_cache(maxsize=2048)
 def _shapes(problem: Problem, layers: int, fresh: bool) -> list[tuple[Network, bool]]:
     """Return the most promising networks, each with whether its sites are the device's."""
     lattice, n = problem.lattice, problem.num_nodes
     if not problem.edges:
         return [(Network(np.empty((0, 4), np.int64), np.arange(n), np.arange(n)), True)]
-    paths, parity = search(problem)
+    paths, parity = _searched.get(problem, partial(search, problem))
     rng = np.random.default_rng(problem.seed)
     ways = [*paths, *(path[:, ::-1] for path in paths if path.shape[1] > 1)]
     networks = [_scheduled(problem, path, layers, fresh, rng, moves=40) for path in ways]
@@ -94,7 +100,6 @@ def _scheduled(
     )
 
 
-@lru_cache(maxsize=2048)
 def search(problem: Problem) -> tuple[list[np.ndarray], Network | None]:
     """Return the best swap paths, and a parity network if the graph is dense enough for one."""
     pairs, n = problem.pairs, problem.num_nodes

@@ -25,6 +25,11 @@ class Network:
     start: np.ndarray
     end: np.ndarray
 
+    @property
+    def nbytes(self) -> int:
+        """About the memory that it and its edges hold."""
+        return 4 * self.gates.nbytes + 1000
+
     def reversed(self) -> Network:
         """Return the network that retraces this one."""
         return Network(np.ascontiguousarray(self.gates[::-1]), self.end, self.start)
