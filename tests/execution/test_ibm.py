@@ -2,6 +2,7 @@
 
 import copy
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 
 import networkx as nx
@@ -9,6 +10,7 @@ import numpy as np
 import pytest
 from qiskit import QuantumCircuit
 from qiskit_ibm_runtime import Batch, Estimator, Sampler, Session
+from qiskit_ibm_runtime.exceptions import IBMError
 from qiskit_ibm_runtime.server_side import SamplerV2 as ServerSideSampler
 
 import qgraph_qiskit as qg
@@ -392,6 +394,15 @@ def test_a_device_inside_a_session_is_budgeted_by_wall_time(double, clock):
     assert tally(double, "session_id") == {session.session_id: 3}
 
 
+def test_a_session_that_was_left_open_is_closed_and_billed(double):
+    double.inject("close_session", KeyboardInterrupt())
+    with pytest.raises(KeyboardInterrupt):
+        sample(mode="session", budget=500)
+    sample(mode="session", budget=500)
+    assert plan().spent_seconds == pytest.approx(double.bills()["paid"])
+    assert double.bills()["paid"] < 7
+
+
 def test_a_session_of_another_instance_is_not_joined(double):
     free = double.backend("ibm_manila", instance="free")
     with Batch(double.backend("ibm_manila")):
@@ -411,6 +422,32 @@ def test_a_device_that_was_held_is_compiled_for_its_present_calibration(double, 
     before = double.api.requests.total()
     assert np.array_equal(first.bits, sample(GRAPHS[:1], backend=backend)[0].bits)
     assert double.api.requests.total() == before
+
+
+@pytest.mark.filterwarnings("ignore:.*(No more jobs|repeats another|Could not read)")
+@pytest.mark.parametrize("seed", [0, 1, 2, 3, 4, 22, 62, 66])
+def test_under_random_trouble_each_shot_is_taken_once_and_every_bill_is_counted(double, seed):
+    rng = np.random.default_rng(seed)
+    options = {"mode": ["job", "batch", "session"][seed % 3], "budget": 2000}
+    options["backend"] = double.backend("ibm_manila", instance="paid" if seed % 3 == 2 else "free")
+    double.api.rate_limit, double.api.miscount = rng.integers(2, 6), int(rng.integers(2))
+    double.fail_jobs(int(rng.integers(3)), skip=int(rng.integers(3)))
+    calls = ["program_run"] * 4 + ["job_get", "jobs_get", "job_results", "job_metadata"]
+    calls += ["job_cancel", "create_session", "close_session", "session_details", "cloud_usage"]
+    troubles = ["drop", "drop", 429, 500, 503, 401, KeyboardInterrupt()]
+    for call in rng.choice(calls, 8).tolist():
+        where = {"after": bool(rng.integers(2)), "skip": int(rng.integers(3))}
+        double.inject(call, troubles[rng.integers(7)], **where, times=rng.choice([1, 2, 7]))
+    for _ in range(60):
+        with suppress(RuntimeError, ConnectionError, KeyboardInterrupt, IBMError):
+            sample(**options)
+            break
+    double.api.faults.clear()
+    assert [shots.num_shots for shots in sample(**options)] == [50] * 3
+    # Twins from the client's own retries share a tag, and run if they cannot be cancelled in time.
+    ran = {job["tags"][0] for job in double.history() if job["status"] == "COMPLETED"}
+    assert (len(ran), tally(double)["QUEUED"]) == (3, 0)
+    assert sum(double.bills().values()) - 1e-9 <= plan(**options).spent_seconds <= 2000
 
 
 def test_a_dry_run_checks_the_preview_for_free_and_leaves_no_shots(double):

@@ -35,6 +35,7 @@ FUNCTIONS = {
     "api.client:RuntimeClient.job_cancel": ["job_id"],
     "api.client:RuntimeClient.job_metadata": ["job_id"],
     "api.client:RuntimeClient.session_details": ["session_id"],
+    "api.client:RuntimeClient.close_session": ["session_id"],
     "api.client:RuntimeClient.list_backends": ["include_mocks"],
     "api.client:RuntimeClient.backend_properties": ["backend_name", "calibration_id"],
     "qiskit_runtime_service:QiskitRuntimeService._create_new_cloud_api_client": ["instance"],

@@ -1,6 +1,7 @@
 """The double, used through the Runtime client alone, against what IBM's guides say."""
 
 import copy
+import json
 import socket
 
 import pytest
@@ -221,6 +222,18 @@ def test_a_dry_run_is_priced_free_hidden_and_random(service):
     assert (len(service.jobs()), len(service.jobs(include_mocks=True))) == (1, 2)
     with pytest.raises(QiskitBackendNotFoundError):
         service.backend("mock_manila", instance="free")
+
+
+def test_a_folder_of_the_first_release_opens(tmp_path):
+    job = send(ServiceDouble(tmp_path).backend("ibm_manila")).job_id()
+    entry = {"id": job, "backend": "double_manila", "program": {"id": "executor"}, "tags": []}
+    entry |= {"session_id": "s", "cost": None, "status": "QUEUED", "executions": 0, "seconds": 0}
+    session = {"id": "s", "accepting_jobs": False, "backend_name": "double_manila"}
+    session |= {"mode": "dedicated", "max_ttl": None}
+    state = {"jobs": {job: entry}, "sessions": {"s": session}, "looks": 0}
+    (tmp_path / "queue.json").write_text(json.dumps(state))
+    service = ServiceDouble(tmp_path)
+    assert finished(service.job(job)).usage() == service.bills()["main"] > 2
 
 
 @pytest.mark.parametrize(

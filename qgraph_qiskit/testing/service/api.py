@@ -15,7 +15,7 @@ from filelock import FileLock
 
 from qgraph_qiskit._util.files import atomic_write
 from qgraph_qiskit.testing.service import billing, devices, qpu
-from qgraph_qiskit.testing.service.scheduler import Scheduler
+from qgraph_qiskit.testing.service.scheduler import Scheduler, upgraded
 
 # By the method of the client's `RuntimeClient` that makes each request.
 ROUTES = {
@@ -121,7 +121,7 @@ class Api:
         path = self.folder / "queue.json"
         with FileLock(self.folder / "queue.lock"):
             text = path.read_text() if path.exists() else "{}"
-            state = json.loads(text)
+            state = upgraded(json.loads(text), next(iter(self.plans)))
             yield Scheduler(state, self.clock())
             if (changed := json.dumps(state)) != text:
                 with atomic_write(path) as file:

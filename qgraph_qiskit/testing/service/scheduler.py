@@ -6,12 +6,34 @@ minute after each, until it is closed. At its time limit the running job ends an
 
 from typing import Any
 
+from qgraph_qiskit._util.files import check_format, format_header
 from qgraph_qiskit.testing.service.devices import is_mock
 
+_VERSION = 2
 _INTERACTIVE_TTL = 60
 _MAX_TTL = 8 * 3600
 
 Entry = dict[str, Any]
+
+
+def upgraded(state: dict[str, Any], instance: str) -> dict[str, Any]:
+    """Return a folder's state at version 2. The first had no header, one instance and no clock."""
+    if "version" in state:
+        check_format(state, "double", _VERSION)
+        return state
+    added = {"instance": instance, "created": 0.0, "calibration_id": None, "private": None}
+    jobs = {name: {**added, **job} for name, job in state.get("jobs", {}).items()}
+    sessions = {
+        name: _opened({"instance": instance, **session, "closed": 0.0}, session["max_ttl"])
+        for name, session in state.get("sessions", {}).items()
+    }
+    return {**format_header("double", _VERSION), "jobs": jobs, "sessions": sessions, "ahead": 0.0}
+
+
+def _opened(session: Entry, max_ttl: int | None) -> Entry:
+    limits = {"max_ttl": max_ttl or _MAX_TTL, "interactive_ttl": _INTERACTIVE_TTL}
+    times = {"started": None, "ended": None, "closed": None, "idle": 0.0}
+    return {**times, "accepting_jobs": True, **session, **limits}
 
 
 class Scheduler:
@@ -25,9 +47,9 @@ class Scheduler:
 
     def __init__(self, state: dict[str, Any], clock: float) -> None:
         self._state = state
-        self.jobs: dict[str, Entry] = state.setdefault("jobs", {})
-        self.sessions: dict[str, Entry] = state.setdefault("sessions", {})
-        self.now = clock + state.setdefault("ahead", 0.0)
+        self.jobs: dict[str, Entry] = state["jobs"]
+        self.sessions: dict[str, Entry] = state["sessions"]
+        self.now = clock + state["ahead"]
 
     def submitted_lately(self) -> int:
         """Return the number of jobs taken in the last minute."""
@@ -65,9 +87,7 @@ class Scheduler:
 
     def begin(self, session: Entry, max_ttl: int | None) -> None:
         """Open a session or a batch."""
-        limits = {"max_ttl": max_ttl or _MAX_TTL, "interactive_ttl": _INTERACTIVE_TTL}
-        times = {"started": None, "ended": None, "closed": None, "idle": 0.0}
-        self.sessions[session["id"]] = {**session, **limits, **times, "accepting_jobs": True}
+        self.sessions[session["id"]] = _opened(session, max_ttl)
 
     def close(self, session: Entry) -> None:
         """Take no more jobs. Those in the queue still run."""

@@ -60,9 +60,14 @@ def total(bills: Sequence[Usage]) -> Usage:
 def _with_share(job: Job, ledger: Ledger, connection: Connection) -> Job:
     """The jobs of a session that was opened for them share its bill, as they shared the budget."""
     bill = connection.session_usage(str(job.session), job.instance)
+    members = _members(job, ledger)
+    if not bill.final and not any(other.in_flight for other in members if other.tag != job.tag):
+        # A process that ended while sending has left it open, and idle time is billed.
+        connection.close_session(str(job.session), job.instance)
+        bill = connection.session_usage(str(job.session), job.instance)
     if not bill.final:
         return job
-    share = job.reserved / sum(member.reserved for member in _members(job, ledger))
+    share = job.reserved / sum(member.reserved for member in members)
     seconds, units = (part and part * share for part in bill[:2])
     return replace(job, seconds=seconds, resource_units=units, billed=True)
 

@@ -143,6 +143,11 @@ class Connection:
         final = details.get("state") == "closed"
         return _usage(details.get("elapsed_time"), details.get("usage") or {}, final)
 
+    def close_session(self, session_id: str, instance: str | None) -> None:
+        """Let a session take no more jobs."""
+        if self.reaches(instance):
+            patiently(partial(self._api(instance or self.instance).close_session, session_id))
+
     def refresh(self) -> None:
         """Give the device its present calibration, if it holds an older one."""
         device = self.device

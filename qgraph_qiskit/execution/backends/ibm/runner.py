@@ -37,6 +37,7 @@ class ServiceRunner:
         self.backend, self._mode = backend, mode
         self._connection = Connection(backend.device)
         self._sender = sender.Sender(self._connection, backend.options)
+        self._sending_in: str | None = None
         self._watched: dict[str, RemoteJob] = {}
         self._missing_since: dict[str, float] = {}
         self._next_search: dict[str, tuple[float, float]] = {}
@@ -55,11 +56,15 @@ class ServiceRunner:
 
     def send(self, jobs: Sequence[Job], ledger: Ledger, pause: Pause) -> None:
         with self._sender.opened(self._mode, jobs) as session:
-            for job in jobs:
-                job = self._addressed(job, session)
-                with ledger.claim(job) as mine:
-                    if mine and not self._submit(job, session, ledger, pause):
-                        return
+            self._sending_in = session.session_id if self._mode == "session" and session else None
+            try:
+                for job in jobs:
+                    job = self._addressed(job, session)
+                    with ledger.claim(job) as mine:
+                        if mine and not self._submit(job, session, ledger, pause):
+                            return
+            finally:
+                self._sending_in = None
 
     def poll(self, job: Job, ledger: Ledger) -> None:
         watched = self._watched.get(job.tag)
@@ -177,7 +182,9 @@ class ServiceRunner:
             job = ledger.update(job, job_id=kept.id, instance=kept.instance)
         if not kept.ended:
             return True
-        job = bills.with_bill(job, twins, ledger, self._connection)
+        # A session that is still taking this process's jobs has no bill yet.
+        if not (job.session and job.session == self._sending_in):
+            job = bills.with_bill(job, twins, ledger, self._connection)
         if kept.status != "COMPLETED":
             again = kept.status == "FAILED" and not _would_fail_again(kept.code)
             ledger.update(job, state="failed" if again else "stopped", error=_reason(kept))
