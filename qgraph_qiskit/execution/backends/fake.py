@@ -4,7 +4,7 @@ What simulates loads Numba, so it is imported where it is used.
 """
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from qiskit import QuantumCircuit
@@ -90,7 +90,9 @@ class FakeRunner(LocalRunner):
         is_twirled = twirling.get("enable_gates") or twirling.get("enable_measure")
         blocks, each = 1, circuit.shots_each
         if is_twirled:
-            blocks, each = _twirled_shots(each, twirling)
+            from qgraph_qiskit.execution.backends.ibm.client import twirled_shots
+
+            blocks, each = twirled_shots(each, twirling)
         bits = np.array([self._bits(circuit, row, blocks * each, rng) for row in rows])
         bits = bits.reshape(len(rows) * blocks, each, -1)
         flips = rng.integers(2, size=(len(bits), 1, bits.shape[2]), dtype=bool)
@@ -150,14 +152,6 @@ def _rows(circuit: Circuit) -> list[QuantumCircuit]:
     if circuit.values is None:
         return [circuit.circuit]
     return [circuit.circuit.assign_parameters(row) for row in circuit.values]
-
-
-def _twirled_shots(shots: int, twirling: dict[str, Any]) -> tuple[int, int]:
-    """Return the number of blocks and the shots in each, rounded up as Runtime does."""
-    from qiskit_ibm_runtime.executor.calculate_twirling_shots import calculate_twirling_shots
-
-    sizes = twirling["num_randomizations"], twirling.get("shots_per_randomization", "auto")
-    return calculate_twirling_shots(shots, *sizes)
 
 
 def _packed(bits: np.ndarray) -> np.ndarray:

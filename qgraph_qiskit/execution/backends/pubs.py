@@ -43,7 +43,7 @@ def executions(circuit: Circuit, shots: int, backend: Backend) -> int:
         return count * shots
     from qgraph_qiskit.execution.backends.ibm.client import twirled_shots
 
-    return count * twirled_shots(shots, twirling)
+    return count * math.prod(twirled_shots(shots, twirling))
 
 
 def run_primitive(primitive: Any, circuits: Sequence[Circuit], shots: int) -> Any:

@@ -7,7 +7,6 @@ its public calls can reach another instance than the device's. Each request here
 
 import copy
 import dataclasses
-import math
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime
@@ -252,12 +251,10 @@ def chosen_options(primitive: Any) -> dict[str, Any]:
     return _without_empty(options.model_dump(exclude_defaults=True, exclude={"simulator"}))
 
 
-def twirled_shots(shots: int, twirling: dict[str, Any]) -> int:
-    """Return the shots that really run, as twirling rounds up to whole randomisations."""
-    count, size = (
-        twirling.get(n, "auto") for n in ("num_randomizations", "shots_per_randomization")
-    )
-    return math.prod(calculate_twirling_shots(shots, count, size))
+def twirled_shots(shots: int, twirling: dict[str, Any]) -> tuple[int, int]:
+    """Return the number of blocks and the shots in each, rounded up as Runtime's twirling does."""
+    sizes = twirling["num_randomizations"], twirling.get("shots_per_randomization", "auto")
+    return calculate_twirling_shots(shots, *sizes)
 
 
 def estimator_circuits(
