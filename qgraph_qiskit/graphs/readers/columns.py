@@ -58,7 +58,7 @@ def named_ends(names: Sequence[str]) -> tuple[str, str] | None:
     return None
 
 
-def kind_of(cells: Sequence[Any]) -> str:
+def _kind(cells: Sequence[Any]) -> str:
     """Return "whole" or "text" for a column that could hold nodes, and else ""."""
     sample = [str(c) for c in cells[:: len(cells) // 200 + 1] if c not in (None, "")]
     if sample and all(re.fullmatch(r"-?\d+(\.0*)?|\d\.\d+[eE]\+\d+", cell) for cell in sample):
@@ -71,8 +71,9 @@ def node_columns(columns: Columns, options: Options) -> tuple[str, str]:
     names = list(columns)
     if options.source or options.target:
         source = find_column(names, options.source or "", "source")
+        names.remove(source)
         return source, find_column(names, options.target or "", "target")
-    kinds = {name: kind_of(cells) for name, cells in columns.items()}
+    kinds = {name: _kind(cells) for name, cells in columns.items()}
     free = [name for name in names if kinds[name] and not _has_role(name, kinds[name], options)]
     if named := named_ends(names):
         # In `person,friend,from,to`, the last two may be years.
@@ -80,15 +81,12 @@ def node_columns(columns: Columns, options: Options) -> tuple[str, str]:
         certain = re.search("source|src|node|vertex", column_key(named[0]))
         if certain or sum(not _ends_with(name, _DETAIL) for name in before) < 2:
             return named
-    elif len(free) == 2 and (kinds[free[0]] == kinds[free[1]] or free == names[:2]):
-        return free[0], free[1]
-    elif len(free) > 2 and kinds[free[0]] == kinds[free[1]]:
-        rivals = [kinds[name] for name in free[2:] if not _ends_with(name, _DETAIL)]
-        if all(map(str.isdecimal, free)):
-            # Without names, numbers after the nodes are weights and the like.
-            rivals = [kind for kind in rivals if kind == "text"]
-        alone = len(rivals) < 2 and kinds[free[0]] not in rivals
-        if alone and not any(_ends_with(name, _DETAIL) for name in free[:2]):
+    elif len(free) > 1 and not any(_ends_with(name, _DETAIL) for name in free[:2]):
+        # Without names, numbers after the nodes are weights and the like.
+        rivals = [n for n in free[2:] if not _ends_with(n, _DETAIL)]
+        rivals = [kinds[n] for n in rivals if kinds[n] == "text" or not free[0].isdecimal()]
+        alike = kinds[free[0]] == kinds[free[1]] or free == names[:2]
+        if alike and len(rivals) < 2 and kinds[free[0]] not in rivals:
             return free[0], free[1]
     raise ValueError(
         f"It is not clear which two of the columns {names[:12]} hold the nodes. "

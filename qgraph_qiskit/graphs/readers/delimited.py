@@ -70,6 +70,8 @@ def _from_header(table: Table, options: Options) -> Table | None:
         titled = all(len(table.filled(above)) != len(row) for above in range(k))
         if names_columns(row) and (titled or table.lines[k] > table.lines[k - 1] + 1):
             return table.rows(slice(k, None))
+        if names_columns(row) and {"source", "node1", "smiles"} & set(map(column_key, row)):
+            raise ValueError(f"Line {table.lines[k]} looks like a header. Remove those above it.")
     for comment in table.comments[:50]:
         row = [name.strip() for name in comment.split(table.separator.strip() or None)]
         if len(row) == table.cells.shape[1] and names_columns(row):

@@ -5,37 +5,26 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from qgraph_qiskit.graphs.graph import Graph
-from qgraph_qiskit.graphs.readers.cells import column_key, holds_numbers, is_number, numbers
-from qgraph_qiskit.graphs.readers.columns import (
-    GRAPH,
-    IDENTIFIER,
-    find_column,
-    kind_of,
-    named_ends,
-    node_columns,
-)
-from qgraph_qiskit.graphs.readers.rules import (
-    Listing,
-    build,
-    has_reverse,
-    number_nodes,
-    split_weights,
-)
+from qgraph_qiskit.graphs.readers import rules
+from qgraph_qiskit.graphs.readers.cells import column_key, is_number, numbers
+from qgraph_qiskit.graphs.readers.columns import GRAPH, IDENTIFIER, find_column, node_columns
+from qgraph_qiskit.graphs.readers.rules import Listing
 from qgraph_qiskit.graphs.readers.sources import Options
 from qgraph_qiskit.graphs.readers.tables import RAGGED, Table
 
 Columns = dict[str, list[str]]
 
-_MISSING = ("", "n/a", "na", "#n/a", "null", "none", "?", "-")
+_MISSING = ("", "n/a", "na", "nan", "#n/a", "null", "none", "?", "-")
 
 
 def edge_list_graphs(table: Table, options: Options) -> Iterator[Graph]:
-    """Yield the graph of an edge list, or one for each value of a column called `graph`."""
+    """Return the graph of an edge list, or one for each value of a column called `graph`."""
     if all(re.fullmatch(r"[(\[{][^)\]}]*|.+:", name) for name in table.cells[:, 0]):
         raise ValueError(
             f"Line {table.lines[0]} starts with {table.cells[0, 0]!r}. Write one edge on each "
@@ -44,38 +33,27 @@ def edge_list_graphs(table: Table, options: Options) -> Iterator[Graph]:
     headed = _has_header(table) if options.header is None else options.header
     columns = _named_columns(table) if headed else _numbered_columns(table, options)
     ends = node_columns(columns, options)
-    if ends[0] == ends[1]:
-        raise ValueError("source and target must be different columns.")
     sources, targets = map(columns.pop, ends)
     groups = [columns.pop(name) for name in list(columns) if GRAPH.fullmatch(column_key(name))]
     labels = options.label and columns.pop(find_column(list(columns), str(options.label), "label"))
-    edges = _edge_rows(sources, targets, columns, table)
+    edges, lines = _edge_rows(sources, targets, columns, table), table.lines[headed:]
     if len(edges) < len(sources):
         columns = {name: [cells[k] for k in edges] for name, cells in columns.items()}
-    directed = _declared_direction(table.comments, columns)
-    lines = table.lines[headed:]
-    whole = Listing(
-        nodes=(),
-        pairs=np.empty((len(edges), 2)),
-        directed=directed if options.directed is None else None,
-        ends=ends,
-    )
-    split_weights(whole, columns, options, lambda k: f"on line {lines[edges[k]]}")
-    whole.edge_attributes = {
-        name: _typed(cells, options) for name, cells in whole.edge_attributes.items() if any(cells)
-    }
-    whole.label = labels and _typed(labels, options)
+    whole = Listing(nodes=(), pairs=np.empty((len(edges), 2)), ends=ends)
+    declared = _declared_direction(table.comments, columns)
+    whole.directed = declared if options.directed is None else None
+    rules.split_weights(whole, columns, options, lambda k: f"on line {lines[edges[k]]}")
+    others = whole.edge_attributes.items()
+    whole.edge_attributes = {name: _typed(cells, options) for name, cells in others if any(cells)}
+    whole.label, listings = labels and _typed(labels, options), [whole]
     if groups or labels:
         listings = list(_by_graph(whole, groups[0] if groups else None, sources, targets))
     else:
-        whole.nodes, whole.pairs = number_nodes(sources, targets)
-        listings = [whole]
-    listings = [_without_twins(listing, options.merge_names) for listing in listings]
-    options = replace(options, format="edges")
-    if groups and options.directed is None and directed is None:
-        options = replace(options, directed=any(has_reverse(part.pairs) for part in listings))
-    for listing in listings:
-        yield build(listing, options)
+        whole.nodes, whole.pairs = rules.number_nodes(sources, targets)
+    listings = [_with_checked_names(listing, options.merge_names) for listing in listings]
+    if groups and options.directed is None and declared is None:
+        options = replace(options, directed=any(rules.has_reverse(g.pairs) for g in listings))
+    return (rules.build(listing, replace(options, format="edges")) for listing in listings)
 
 
 def _has_header(table: Table) -> bool:
@@ -84,10 +62,8 @@ def _has_header(table: Table) -> bool:
     counts = [str(k) for k in range(len(first))]
     if not len(body):
         return len(first) > 2 and not any(map(is_number, first))
-    numeric = [holds_numbers(column) for column in body.T]
-    above = [
-        is_number(n) for n, k in zip(first, numeric, strict=True) if k and n.lower() not in _MISSING
-    ]
+    numeric = [2 * sum(map(is_number, cells)) > sum(map(bool, cells)) for cells in body[:99].T]
+    above = [is_number(name) for name in compress(first, numeric) if name.lower() not in _MISSING]
     words = {name for name in first[:2] if name and not is_number(name)}
     # pandas numbers the columns of a frame that has no names.
     if first == ["", *counts[:-1]] or (first == counts and not any(numeric[:2])):
@@ -131,14 +107,11 @@ def _numbered_columns(table: Table, options: Options) -> Columns:
     if cells.shape[1] > 2 and not options.source:
         if table.lengths.min() < cells.shape[1] and options.format != "edges":
             raise ValueError(RAGGED.format(table.lines[table.lengths.argmax()]))
-        if table.separator == "," and _counts_rows(cells[:, 0], 0) and kind_of(cells[:, 2]):
+        if table.separator == "," and _counts_rows(cells[:, 0], 0) and "." not in cells[0, 2]:
             raise ValueError(
                 "The first column may number the rows or hold nodes. "
                 "Set the options source and target, as to '2' and '3' or to '1' and '2'."
             )
-    for line, row in zip(table.lines[1:10], cells[1:10].tolist(), strict=True):
-        if tuple(map(column_key, named_ends(row) or ())) == ("source", "target"):
-            raise ValueError(f"Line {line} looks like a header. Remove the lines above it.")
     return {str(k): column for k, column in enumerate(cells.T.tolist(), 1)}
 
 
@@ -155,40 +128,33 @@ def _edge_rows(
         return range(len(sources))
     edges = [k for k, target in enumerate(targets) if target]
     values = [cells for name, cells in others.items() if not IDENTIFIER.fullmatch(column_key(name))]
-    numbered = all(is_number(sources[k]) for k in edges)
+    numbered = edges and all(is_number(sources[k]) for k in edges)
+    spacing = np.diff(table.lines).min(initial=2)
     for k, (source, target) in enumerate(zip(sources, targets, strict=True)):
         if not source or (not target and any(cells[k] for cells in values)):
             raise ValueError(
                 f"Line {lines[k]} must name two nodes, or one node and nothing else, "
                 f"got {[source, target, *(cells[k] for cells in values)]}."
             )
-        if target:
-            continue
-        if k == 0 and len(lines) == len(table.lines):
-            doubt = "a title, a count or a node. Remove it, or move it below the first edge"
-        elif not is_number(source) and (
-            (numbered and not re.search(r"\d\W+\d", source))
-            or (edges and k == edges[-1] + 1 and _set_off(lines, k))
-        ):
-            doubt = "a footer or a node. Remove it, or move it among the edges"
-        elif lengths[k] == 1 and re.search(r"[\s,;|]", source):
-            doubt = f"an edge with another separator. Put {table.separator!r} in or after it"
-        else:
-            continue
-        raise ValueError(f"Line {lines[k]} holds only {source!r}, which may be {doubt}.")
+        split = lengths[k] == 1 and re.search(r"[\s,;|]", source)
+        apart = not is_number(source) and (numbered or lines[k] - lines[k - 1] > spacing)
+        if not target and (split or apart or lines[k] == table.lines[0]):
+            raise ValueError(
+                f"Line {lines[k]} holds only {source!r}, which may be a title, a count or a node, "
+                "a footer, or an edge with another separator. Put a node among the edges."
+            )
     return edges
 
 
-def _set_off(lines: np.ndarray, k: int) -> bool:
-    return bool(lines[k] - lines[k - 1] > (lines[k - 1] - lines[k - 2] if k > 1 else 1))
-
-
-def _without_twins(listing: Listing, merge: bool | None) -> Listing:
+def _with_checked_names(listing: Listing, merge: bool | None) -> Listing:
     """No list of nodes catches a slip here. Yet `Co` and `CO` may well be two nodes."""
-    if merge is False or not isinstance(listing.nodes[0], str):
+    if not isinstance(listing.nodes[0], str):
         return listing
     keys = [unicodedata.normalize("NFKC", str(n)).casefold().rstrip(".") for n in listing.nodes]
-    if len(set(keys)) == len(keys):
+    words = [key for key in keys if not key.isdecimal()]
+    if 0 < len(words) < len(keys) and all(word in _MISSING for word in words):
+        raise ValueError(f"The nodes are numbers, but for {words[0]!r}. Remove the rows with it.")
+    if merge is False or len(set(keys)) == len(keys):
         return listing
     kept: dict[str, tuple[int, Hashable]] = {}
     for key, node in zip(keys, listing.nodes, strict=True):
@@ -212,7 +178,7 @@ def _by_graph(
         raise ValueError(f"Every row must name its graph, but row {members[''][0] + 1} does not.")
     edge_of_row = np.cumsum([bool(target) for target in targets]) - 1
     for name, rows in members.items():
-        nodes, pairs = number_nodes([sources[k] for k in rows], [targets[k] for k in rows])
+        nodes, pairs = rules.number_nodes([sources[k] for k in rows], [targets[k] for k in rows])
         edges = edge_of_row[[k for k in rows if targets[k]]]
         labels = {whole.label[k] for k in rows} if whole.label else {None}
         if len(labels) > 1:
@@ -223,9 +189,7 @@ def _by_graph(
             pairs=pairs,
             weights=None if whole.weights is None else whole.weights[edges],
             directed=whole.directed[edges] if np.ndim(whole.directed) else whole.directed,  # type: ignore[index, arg-type]
-            edge_attributes={
-                key: [v[k] for k in edges] for key, v in whole.edge_attributes.items()
-            },
+            edge_attributes={n: [v[k] for k in edges] for n, v in whole.edge_attributes.items()},
             name=name,
             label=labels.pop(),
         )

@@ -1,25 +1,17 @@
-"""Adjacency matrices: as text, with or without the nodes' names, and in Matrix Market files."""
+"""Adjacency matrices as text, with or without the nodes' names."""
 
-import io
-import re
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from qgraph_qiskit.graphs.convert import check_num_nodes
 from qgraph_qiskit.graphs.graph import Graph
 from qgraph_qiskit.graphs.labelled import has_totals
-from qgraph_qiskit.graphs.readers.cells import (
-    holds_numbers,
-    is_number,
-    node_labels,
-    numbers,
-)
+from qgraph_qiskit.graphs.readers.cells import holds_numbers, is_number, node_labels, numbers
 from qgraph_qiskit.graphs.readers.columns import describes_edges
 from qgraph_qiskit.graphs.readers.rules import Listing, build
-from qgraph_qiskit.graphs.readers.sources import Options, Source
+from qgraph_qiskit.graphs.readers.sources import Options
 from qgraph_qiskit.graphs.readers.tables import Table
 
 
@@ -74,16 +66,11 @@ def _by_shape(table: Table, header: bool | None) -> tuple[Square | None, bool]:
         counted = names in (list(range(width)), list(range(1, width + 1)))
         if header or counted or not any(map(is_number, top)):
             return Square(below, names), False
-    if (
-        width == height + 1 > 2
-        and top[0]
-        and is_number(top[1] or "0")
-        and not holds_numbers(cells[:, 0])
-    ):
+    starts = [is_number(cell or "0") for cell in top[:2]]
+    if width == height + 1 > 2 and starts == [False, True]:
         body = replace(table, cells=cells[:, 1:], lengths=table.lengths - 1)
         return Square(body, node_labels(cells[:, 0].tolist())), False
-    bare = height == width and not header and all(is_number(cell) for cell in top[:2] if cell)
-    return (Square(table) if bare else None), False
+    return Square(table) if height == width and not header and all(starts) else None, False
 
 
 def _matching(side: list[str], above: list[str]) -> list[int] | None:
@@ -114,25 +101,18 @@ def _are_names(names: list[Hashable], corner: str, cells: np.ndarray) -> bool:
 def _is_matrix(square: Square, table: Table, options: Options) -> bool:
     """A few short rows of numbers can be read both ways, so one reading must be ruled out."""
     cells, n = square.body.cells, len(square.body.cells)
-    if not _numeric(cells) or not is_number(cells[0, 0] or "0"):
+    names = table.cells[0] if table.cells.shape == (n + 1, n) else ()
+    if not _numeric(cells) or not is_number(cells[0, 0] or "0") or any(map(describes_edges, names)):
         return False
-    if (
-        n < len(table.cells)
-        and len(table.cells[0]) == n
-        and any(map(describes_edges, table.cells[0]))
-    ):
-        return False
-    if n == 1 or (n == 2 and not all(cells.flat)):
+    if n == 1 or (n < 4 and table.lengths.min() < n and table.lengths[0] > 1):
         return table.cells.size == 1
-    if n == 3 and table.lengths.min() < 3 and table.lengths[0] > 1:
-        return False
     values = _entries(square.body, options)
     ends, rest, hollow = values[:, :2], values[:, 2:], not values.diagonal().any()
     if (ends % 1).any() or (ends < 0).any() or n > 5 or (n > 3 and (values == values.T).all()):
         return True
     if n > 2 and (hollow or np.isin(values, (0, 1)).all()):
         return True
-    if n == 2 and square.nodes and len(table.cells[0]) == 2 and is_number(table.cells[0, 0]):
+    if len(names) == 2 and is_number(names[0]):
         return False
     if hollow and (values == values.T).all():
         return True
@@ -184,45 +164,3 @@ def matrix_graph(square: Square, options: Options) -> Graph:
     listing = Listing(nodes=nodes, pairs=np.argwhere(values), directed=True)
     listing.weights = None if (weights == 1).all() else weights
     return build(listing, replace(options, format="matrix"))
-
-
-def read_matrix_market(source: Source, options: Options) -> Iterator[Graph]:
-    """Yield the graph of a square Matrix Market file. Its nodes are numbered from 1."""
-    from scipy.io import mminfo, mmread
-    from scipy.sparse import coo_array
-
-    # The Network Repository writes the banner with one percent sign.
-    text = re.sub(r"(?i)^\s*%+MatrixMarket", "%%MatrixMarket", source.text("latin-1"))
-    data = _with_size_line(text).encode()
-    rows, columns, count, _, field, _ = mminfo(io.BytesIO(data))
-    if rows != columns:
-        raise ValueError(f"An adjacency matrix must be square, got {rows} by {columns}.")
-    check_num_nodes(rows)
-    if count > 2 * len(data):
-        raise ValueError(f"The header promises {count:,} entries, more than the file can hold.")
-    last = data.rstrip().rpartition(b"\n")[2].split()
-    if field == "pattern" and count and len(last) > 2 and options.weight is not False:
-        raise ValueError(
-            "The header says pattern, but the entries have values. Change it to real, or set the "
-            "option weight to False."
-        )
-    matrix = coo_array(mmread(io.BytesIO(data.rstrip() + b"\n")))
-    yield build(
-        Listing(
-            nodes=range(1, rows + 1),
-            pairs=np.column_stack(matrix.coords).astype(np.intp),
-            weights=None if field == "pattern" else matrix.data,
-            directed=True,
-        ),
-        options,
-    )
-
-
-def _with_size_line(text: str) -> str:
-    """Some files give the size as their last comment, with the number of entries first or last."""
-    if match := re.search(r"\n%+ *(\d+) +(\d+) +(\d+) *\n(?=[^%])", text[:100_000]):
-        count = str(len(re.findall(r"(?m)^ *\d", text[match.end() :])))
-        for size in (match.groups(), match.groups()[::-1]):
-            if size[0] == size[1] and size[2] == count:
-                return text.replace(match[0], f"\n{' '.join(size)}\n", 1)
-    return text

@@ -1,5 +1,6 @@
-"""Formats that state a node count and then list edges by number: Gset, DIMACS and Pajek."""
+"""Formats that state a node count and list edges by number: Gset, DIMACS, Pajek, Matrix Market."""
 
+import io
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -189,3 +190,45 @@ def _pajek_listing(rows: list[tuple[str, int, list[str]]], options: Options, nam
     else:
         listing.node_attributes = [{"label": label} for label in labels]
     return listing
+
+
+def read_matrix_market(source: Source, options: Options) -> Iterator[Graph]:
+    """Yield the graph of a square Matrix Market file. Its nodes are numbered from 1."""
+    from scipy.io import mminfo, mmread
+    from scipy.sparse import coo_array
+
+    # The Network Repository writes the banner with one percent sign.
+    text = re.sub(r"(?i)^\s*%+MatrixMarket", "%%MatrixMarket", source.text("latin-1"))
+    data = _with_size_line(text).encode()
+    rows, columns, count, _, field, _ = mminfo(io.BytesIO(data))
+    if rows != columns:
+        raise ValueError(f"An adjacency matrix must be square, got {rows} by {columns}.")
+    check_num_nodes(rows)
+    if count > 2 * len(data):
+        raise ValueError(f"The header promises {count:,} entries, more than the file can hold.")
+    last = data.rstrip().rpartition(b"\n")[2].split()
+    if field == "pattern" and count and len(last) > 2 and options.weight is not False:
+        raise ValueError(
+            "The header says pattern, but the entries have values. Change it to real, or set the "
+            "option weight to False."
+        )
+    matrix = coo_array(mmread(io.BytesIO(data.rstrip() + b"\n")))
+    yield build(
+        Listing(
+            nodes=range(1, rows + 1),
+            pairs=np.column_stack(matrix.coords).astype(np.intp),
+            weights=None if field == "pattern" else matrix.data,
+            directed=True,
+        ),
+        options,
+    )
+
+
+def _with_size_line(text: str) -> str:
+    """Some files give the size as their last comment, with the number of entries first or last."""
+    if match := re.search(r"\n%+ *(\d+) +(\d+) +(\d+) *\n(?=[^%])", text[:100_000]):
+        count = str(len(re.findall(r"(?m)^ *\d", text[match.end() :])))
+        for size in (match.groups(), match.groups()[::-1]):
+            if size[0] == size[1] and size[2] == count:
+                return text.replace(match[0], f"\n{' '.join(size)}\n", 1)
+    return text

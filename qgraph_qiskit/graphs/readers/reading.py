@@ -18,7 +18,6 @@ from qgraph_qiskit.graphs.readers import (
     delimited,
     documents,
     graph6,
-    matrices,
     molecules,
     neighbours,
     numbered,
@@ -43,7 +42,7 @@ _READERS: dict[str, Callable[[Source, Options], Iterator[Graph]]] = {
     "json": documents.read_json,
     "pajek": numbered.read_pajek,
     "dimacs": numbered.read_dimacs,
-    "mtx": matrices.read_matrix_market,
+    "mtx": numbered.read_matrix_market,
     "usf": lambda source, options: usf.read_usf([source], options),
 }
 FORMATS = (*_READERS, "tu")
@@ -244,7 +243,7 @@ def _detect(source: Source) -> str | None:
     """Return the format, or None for a table, whose shape must decide."""
     if source.suffix in _SUFFIXES:
         return _SUFFIXES[source.suffix]
-    head = source.head.decode("latin-1")
+    head = re.sub(r"\r\n?", "\n", source.head.decode("latin-1"))
     for kind, signature in _SIGNATURES.items():
         if signature.search(head):
             if kind == "lgl" and head.count("#") == 1:

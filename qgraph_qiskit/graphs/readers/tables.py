@@ -40,8 +40,11 @@ class Table:
         counts, width = np.array(lengths, np.intp), max(lengths, default=0)
         if len(counts) * width > 10 * len(cells) + 1_000_000:
             raise ValueError(RAGGED.format(lines[counts.argmax()]))
-        grid = np.full((len(counts), width), "", object)
-        grid[np.arange(width) < counts[:, None]] = np.array(cells, object)
+        grid = flat = np.fromiter(cells, object, len(cells))
+        if len(cells) < len(counts) * width:
+            grid = np.full(len(counts) * width, "", object)
+            grid[(np.arange(width) < counts[:, None]).ravel()] = flat
+        grid = grid.reshape(len(counts), width)
         kept = counts > 0 if all(cells) else (grid != "").any(axis=1)
         if not kept.any():
             raise ValueError("The file holds no graph: it is empty, or all comments.")
@@ -106,7 +109,9 @@ def split(text: str, separator: str) -> tuple[list[str], list[int], list[int]]:
     if row:
         line = lines[-2] + 1 if len(lines) > 1 else 1
         raise ValueError(f"A quote that opens on or after line {line} is never closed.")
-    return list(map(str.strip, cells)), lengths, lines
+    plain = text.replace(separator, "").replace("\n", "")
+    padded = " " in plain or '"' in plain or not plain.isprintable()
+    return list(map(str.strip, cells)) if padded else cells, lengths, lines
 
 
 def plain_rows(text: str) -> tuple[str, str, list[str]]:
@@ -153,8 +158,11 @@ def _without_comments(text: str, separator: str, typical: str, comments: list[st
 
     def take(match: re.Match[str]) -> str:
         line = match[1]
-        named = re.match(r"[#%]\w", line) and not any(map(is_number, cells[:2]))
-        if named and len(line.split(between)) == len(cells):
+        row = line.split(between)
+        # Among numbered nodes, `#3,4` is an edge that was taken out, but `#N/A,4` is not.
+        odd = not line[1:2].isdigit() and is_number(row[-1].strip())
+        named = odd or not any(map(is_number, cells[:2]))
+        if named and re.match(r"[#%]\w", line) and len(row) == len(cells):
             if hashtags or line[1].isdigit():
                 return match[0]
             if not re.match(r"(?i).(source|from|src|origin|node|smiles)", line):
