@@ -209,9 +209,9 @@ def write_report(
         # A full disk must show before the first file is put in place.
         for file in files.values():
             file.flush()
-    for file in earlier:
-        if file not in files and not _is_among(file, inputs):
-            file.unlink(missing_ok=True)
+    for stale in earlier:
+        if stale not in files and not _is_among(stale, inputs):
+            stale.unlink(missing_ok=True)
     return list(files)
 
 

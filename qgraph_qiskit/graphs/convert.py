@@ -174,7 +174,7 @@ def geometric_weight_key(data: Any) -> str:
 
 def _from_geometric(data: Any) -> Parts:
     def read(key: str) -> Any:
-        value = getattr(data, key, None)
+        value: Any = getattr(data, key, None)
         return value.to_dense().numpy(force=True) if hasattr(value, "numpy") else None
 
     check_num_nodes(data.num_nodes or 0)

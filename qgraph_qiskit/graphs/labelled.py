@@ -52,9 +52,7 @@ def frame_matrix(frame: Any) -> tuple[list[Hashable], np.ndarray]:
         raise ValueError(
             "This DataFrame lists edges. Pass networkx.from_pandas_edgelist(frame, edge_attr=True)."
         )
-    values = real_array(frame, "Edge weights")
-    if rows and columns and rows[-1] == columns[-1] and has_totals(values, rows[-1]):
-        rows, columns, values = rows[:-1], columns[:-1], values[:-1, :-1]
+    values, rows, columns = without_totals(real_array(frame, "Edge weights"), rows, columns)
     if order := _positions(rows, columns):
         return [rows[k] for k in order], values[order]
     if frame.index.name is not None and frame.columns.name is not None:
@@ -73,16 +71,22 @@ def frame_matrix(frame: Any) -> tuple[list[Hashable], np.ndarray]:
     )
 
 
-def has_totals(values: np.ndarray, name: Hashable) -> bool:
-    """Return whether a table's last row and column, called `name`, add up the others."""
-    sums = np.allclose(values[:-1].sum(0), values[-1], 1e-3, 0) and np.allclose(
-        values[:, :-1].sum(1), values[:, -1], 1e-3, 0
-    )
-    if not re.fullmatch(r"(?i)all|sum|(grand ?)?totals?", str(name)):
-        return sums and isinstance(name, str) and len(values) > 2 and bool(values[-1, -1])
-    if not sums:
-        raise ValueError(
-            f"The last row and column are called {name!r}, but do not add up the others. "
-            "Remove them, or rename them if they are a node."
-        )
-    return True
+def without_totals(
+    values: np.ndarray, rows: Sequence[Hashable], columns: Sequence[Hashable]
+) -> tuple[np.ndarray, list[Hashable], list[Hashable]]:
+    """Drop a row and a column that add up the others: those called like `All`, or the last."""
+    named = [name for name in rows if re.fullmatch(r"(?i)all|sum|(grand ?)?totals?", str(name))]
+    name = [None, *rows, *named][-1]
+    if isinstance(name, str) and name in columns:
+        i, j = list(rows).index(name), list(columns).index(name)
+        sums = np.allclose(values.sum(0), 2 * values[i], 1e-3, 0)
+        sums &= np.allclose(values.sum(1), 2 * values[:, j], 1e-3, 0)
+        if sums and (named or (len(rows) > 2 and values[i, j])):
+            kept = np.delete(np.delete(values, i, 0), j, 1)
+            return kept, [r for r in rows if r != name], [c for c in columns if c != name]
+        if named and values[i, j]:
+            raise ValueError(
+                f"A row and a column are called {name!r}, but do not add up the others. "
+                "Remove them, or rename them if they are a node."
+            )
+    return values, list(rows), list(columns)

@@ -51,8 +51,9 @@ def describes_edges(name: str) -> bool:
 
 def named_ends(names: Sequence[str]) -> tuple[str, str] | None:
     """Return the first columns whose names say that they hold sources and targets."""
+    keys = {name: column_key(name) for name in dict.fromkeys(names)}
     for pair in _ENDS:
-        sources, targets = ([n for n in names if re.fullmatch(p, column_key(n))] for p in pair)
+        sources, targets = ([n for n in keys if re.fullmatch(p, keys[n])] for p in pair)
         if sources and targets:
             return sources[0], targets[0]
     return None
@@ -76,10 +77,12 @@ def node_columns(columns: Columns, options: Options) -> tuple[str, str]:
     kinds = {name: _kind(cells) for name, cells in columns.items()}
     free = [name for name in names if kinds[name] and not _has_role(name, kinds[name], options)]
     if named := named_ends(names):
-        # In `person,friend,from,to`, the last two may be years.
-        before = [name for name in free if names.index(name) < min(map(names.index, named))]
+        # In `person,friend,from,to`, the last two may be years. So may the first in `from,to,a,b`.
+        reach = min(map(names.index, named)) if kinds[named[0]] == "text" else len(names)
+        others = [n for n in names[:reach] if n in free and n not in named]
+        rivals = [kinds[n] for n in others if not _ends_with(n, _DETAIL)]
         certain = re.search("source|src|node|vertex", column_key(named[0]))
-        if certain or sum(not _ends_with(name, _DETAIL) for name in before) < 2:
+        if certain or len(set(rivals)) == len(rivals):
             return named
     elif len(free) > 1 and not any(_ends_with(name, _DETAIL) for name in free[:2]):
         # Without names, numbers after the nodes are weights and the like.

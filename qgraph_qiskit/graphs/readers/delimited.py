@@ -63,7 +63,7 @@ def _from_header(table: Table, options: Options) -> Table | None:
         if ends := named_ends(row):
             # `u v` may be an edge, and `,i,j` the names of a matrix.
             return len(ends[0]) > 1 or {*ends}.isdisjoint(table.cells[1:, :2].ravel())
-        return _lists_molecules(row, options)
+        return not all(map(is_number, row)) and _lists_molecules(row, options)
 
     for k in range(min(len(table.cells), 10)):
         row = table.filled(k)

@@ -172,8 +172,7 @@ def _parse(text: str, what: str) -> Any:
 
 def _json_table(rows: Sequence[Sequence[Any]], options: Options) -> Iterator[Graph]:
     cells = ["" if cell is None else str(cell).strip() for row in rows for cell in row]
-    table = Table.of(cells, list(map(len, rows)), range(1, len(rows) + 1))
-    return table_graphs(table, options)
+    return table_graphs(Table.of(cells, list(map(len, rows))), options)
 
 
 def _key(record: Record, *names: str) -> str | None:

@@ -68,7 +68,8 @@ def _has_header(table: Table) -> bool:
     # pandas numbers the columns of a frame that has no names.
     if first == ["", *counts[:-1]] or (first == counts and not any(numeric[:2])):
         return True
-    if first != counts or table.separator != "," or table.comments:
+    doubt = table.separator == "," or (table.separator != " " and {"0", "1"}.isdisjoint(body.flat))
+    if first != counts or not doubt or table.comments:
         if (above and all(above)) or not words.isdisjoint(body[:, :2].flat) or "" in first[1:2]:
             return False
         if above and not any(above):
@@ -152,7 +153,7 @@ def _with_checked_names(listing: Listing, merge: bool | None) -> Listing:
         return listing
     keys = [unicodedata.normalize("NFKC", str(n)).casefold().rstrip(".") for n in listing.nodes]
     words = [key for key in keys if not key.isdecimal()]
-    if 0 < len(words) < len(keys) and all(word in _MISSING for word in words):
+    if 0 < len(words) < len(keys) and all(word in (*_MISSING, "total") for word in words):
         raise ValueError(f"The nodes are numbers, but for {words[0]!r}. Remove the rows with it.")
     if merge is False or len(set(keys)) == len(keys):
         return listing

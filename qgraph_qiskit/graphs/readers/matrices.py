@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from qgraph_qiskit.graphs.graph import Graph
-from qgraph_qiskit.graphs.labelled import has_totals
+from qgraph_qiskit.graphs.labelled import without_totals
 from qgraph_qiskit.graphs.readers.cells import holds_numbers, is_number, node_labels, numbers
 from qgraph_qiskit.graphs.readers.columns import describes_edges
 from qgraph_qiskit.graphs.readers.rules import Listing, build
@@ -101,7 +101,7 @@ def _are_names(names: list[Hashable], corner: str, cells: np.ndarray) -> bool:
 def _is_matrix(square: Square, table: Table, options: Options) -> bool:
     """A few short rows of numbers can be read both ways, so one reading must be ruled out."""
     cells, n = square.body.cells, len(square.body.cells)
-    names = table.cells[0] if table.cells.shape == (n + 1, n) else ()
+    names = table.cells[0] if table.cells.shape == (n + 1, n) else []
     if not _numeric(cells) or not is_number(cells[0, 0] or "0") or any(map(describes_edges, names)):
         return False
     if n == 1 or (n < 4 and table.lengths.min() < n and table.lengths[0] > 1):
@@ -118,7 +118,7 @@ def _is_matrix(square: Square, table: Table, options: Options) -> bool:
         return True
     nodes, pairs = np.unique(ends), np.unique(np.sort(ends), axis=0)
     simple = len(pairs) == n and (pairs[:, 0] < pairs[:, 1]).all() and rest.all() and not hollow
-    counted = nodes[0] <= 1 and nodes[-1] - nodes[0] + 1 == len(nodes)
+    counted = [*names[:1]] == ["1"] or (nodes[0] <= 1 and np.ptp(nodes) + 1 == len(nodes))
     # JSON's nested lists are as often a matrix, so there two edges must share a node.
     pair = n == 2 and (options.format != "json" or len(nodes) == 3)
     triple = n == 3 and (counted or (rest % 1).any())
@@ -158,8 +158,9 @@ def matrix_graph(square: Square, options: Options) -> Graph:
     nodes = square.nodes or range(len(values))
     if len(set(nodes)) < len(nodes):
         raise ValueError(f"The rows of a matrix must have different names, got {nodes[:8]}.")
-    if square.nodes and has_totals(values, nodes[-1]):
-        nodes, values = node_labels([str(node) for node in nodes[:-1]]), values[:-1, :-1]
+    if square.nodes:
+        values, names, _ = without_totals(values, nodes, nodes)
+        nodes = nodes if len(names) == len(nodes) else node_labels(list(map(str, names)))
     weights = values[values != 0]
     listing = Listing(nodes=nodes, pairs=np.argwhere(values), directed=True)
     listing.weights = None if (weights == 1).all() else weights

@@ -22,7 +22,7 @@ def read_adjlist(source: Source, options: Options) -> Iterator[Graph]:
     text, separator, _ = plain_rows(source.text())
     if re.search(r"(?m)\s\{.*\}\s*$", text):
         raise ValueError("An adjacency list cannot hold attributes. Save it as an edge list.")
-    cells, lengths, _ = split(text, separator)
+    cells, lengths = split(text, separator)
     flat, sources, targets = iter(cells), list[str](), list[str]()
     for length in lengths:
         row = [cell for cell in itertools.islice(flat, length) if cell]
@@ -35,7 +35,7 @@ def read_adjlist(source: Source, options: Options) -> Iterator[Graph]:
 
 def read_lgl(source: Source, options: Options) -> Iterator[Graph]:
     """Yield the graph of `# node` lines, each above rows of `neighbour [weight]`."""
-    sources, targets, weights, lines = [], [], [], []
+    sources, targets, weights, lines = list[str](), [], [], []
     for line, text in enumerate(source.text().split("\n"), 1):
         cells = text.replace("#", "# ", text.startswith("#")).split()
         if len(cells) > 2 or cells == ["#"] or (cells and not sources and cells[0] != "#"):

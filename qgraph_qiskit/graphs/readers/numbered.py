@@ -153,7 +153,7 @@ def _pajek_listing(rows: list[tuple[str, int, list[str]]], options: Options, nam
     # A two-mode matrix has a row for each of the first nodes, and a column for each other one.
     first_mode = int(rows[0][2][2]) if "".join(rows[0][2][2:3]).isdecimal() else 0
     nodes, edges = range(1, num_nodes + 1), _Edges()
-    titles, relations = {}, list[str]()
+    titles, relations = dict[str, str](), list[str]()
     for section, line, cells in rows:
         if section == "*":
             heading = re.match(r"\S+? *: *(\d+) *(.*)", " ".join(cells))

@@ -22,7 +22,7 @@ class Table:
 
     Attributes:
         cells: Stripped text, of shape (rows, columns). Short rows are filled with "".
-        lines: The line of the file that each row is on.
+        lines: The line of the file that each row is on, not counting line breaks within quotes.
         lengths: How many cells each row was written with.
         separator: What stands between cells; a space stands for any white space.
         comments: The comment lines, without their marks.
@@ -35,9 +35,11 @@ class Table:
     comments: Sequence[str] = ()
 
     @classmethod
-    def of(cls, cells: Sequence[str], lengths: Sequence[int], lines: Sequence[int]) -> Self:
+    def of(cls, cells: Sequence[str], lengths: Sequence[int]) -> Self:
         """Arrange the cells of all rows, given one after the other."""
-        counts, width = np.array(lengths, np.intp), max(lengths, default=0)
+        counts = np.array(lengths, np.intp)
+        lines, width = np.flatnonzero(counts) + 1, counts.max()
+        counts = counts[lines - 1]
         if len(counts) * width > 10 * len(cells) + 1_000_000:
             raise ValueError(RAGGED.format(lines[counts.argmax()]))
         grid = flat = np.fromiter(cells, object, len(cells))
@@ -48,7 +50,7 @@ class Table:
         kept = counts > 0 if all(cells) else (grid != "").any(axis=1)
         if not kept.any():
             raise ValueError("The file holds no graph: it is empty, or all comments.")
-        return cls(grid, np.array(lines), counts).rows(slice(None) if kept.all() else kept)
+        return cls(grid, lines, counts).rows(slice(None) if kept.all() else kept)
 
     def rows(self, chosen: slice | np.ndarray) -> Self:
         """Return some rows, without the columns at either side that they leave empty."""
@@ -95,23 +97,19 @@ def _is_title(row: list[str], table: Table) -> bool:
     return len(row) != len(last) and not is_number(row[0]) and all(map(is_number, last[:2]))
 
 
-def split(text: str, separator: str) -> tuple[list[str], list[int], list[int]]:
-    """Return all cells, the number in each row, and each row's line."""
+def split(text: str, separator: str) -> tuple[list[str], list[int]]:
+    """Return all cells, and the number in each row, which may be none."""
     if separator == " ":
         text = text.replace("\t", " ")
     reader = csv.reader(io.StringIO(text + "\n\n"), delimiter=separator, skipinitialspace=True)
-    cells, lengths, lines = [], [], []
-    for row in reader:
-        if row:
-            cells += row
-            lengths.append(len(row))
-            lines.append(reader.line_num)
-    if row:
-        line = lines[-2] + 1 if len(lines) > 1 else 1
+    cells: list[str] = []
+    lengths = [cells.extend(row) or len(row) for row in reader]  # type: ignore[func-returns-value]
+    if lengths[-1]:
+        line = len(lengths)
         raise ValueError(f"A quote that opens on or after line {line} is never closed.")
     plain = text.replace(separator, "").replace("\n", "")
     padded = " " in plain or '"' in plain or not plain.isprintable()
-    return list(map(str.strip, cells)) if padded else cells, lengths, lines
+    return list(map(str.strip, cells)) if padded else cells, lengths
 
 
 def plain_rows(text: str) -> tuple[str, str, list[str]]:
@@ -197,4 +195,5 @@ def _from_dicts(text: str) -> Table:
     cells = ["source", "target", *map(str, keys)]
     for u, v, record in edges.values():
         cells += [u, v, *(str(record.get(key, 1 if key == "weight" else "")) for key in keys)]
-    return Table.of(cells, [2 + len(keys)] * (len(edges) + 1), [0, *edges])
+    table = Table.of(cells, [2 + len(keys)] * (len(edges) + 1))
+    return replace(table, lines=np.array([0, *edges]))
