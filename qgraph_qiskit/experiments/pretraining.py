@@ -1,47 +1,65 @@
 """Section IV.5 and Fig. 4 of the paper: train on small graphs, and apply to larger ones."""
 
-from collections.abc import Sequence
-from typing import Any, Self
+import math
+from collections.abc import Iterator, Sequence
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 import pandas as pd
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from sklearn.base import clone
 
 from qgraph_qiskit._util.progress import tracked
 from qgraph_qiskit.encoding import ISING, extended_qaoa
 from qgraph_qiskit.experiments.framework.config import Experiment
 from qgraph_qiskit.export import Report, format_table
 from qgraph_qiskit.graphs import Graph
-from qgraph_qiskit.graphs.families import random_cyclic_graph, random_tree
+from qgraph_qiskit.graphs.families import random_cyclic_graph, random_sparse_graph, random_tree
 from qgraph_qiskit.learning import QuantumGraphClassifier
+from qgraph_qiskit.model import Model
 from qgraph_qiskit.plots.learning import plot_features, plot_losses, plot_variance
+from qgraph_qiskit.simulation.approximate import ToleranceError
 
 OBSERVABLES = (ISING, "Z")
 MODELS = ("random angles", "pre-trained")
 
 _FIRST_SPREAD = 0.1
+# A sparse cyclic graph is a tree with one more edge for every so many nodes.
+_NODES_A_CYCLE = 5
+
+Family = Literal["dense", "sparse"]
 
 
 class Config(Experiment):
-    """Trees against cyclic G(n, p), by Eqs. 45 and 46 and a linear SVM.
+    """Trees against cyclic graphs, by Eqs. 45 and 46 and a linear SVM.
 
     Attributes:
         repeats: How many seeds, each with its own graphs and angles.
+        family: The cyclic graphs: G(n, `probability`), or a tree with n / 5 more edges.
         train_nodes: The least and the greatest size in training.
         test_nodes: The same for the fresh graphs.
         train_pairs: The training graphs of each class, spread evenly over the sizes.
         test_pairs: The fresh graphs of each class at each size.
         scatter_from: The least size in the scatter plot, which shows the first seed.
+        large_nodes: Sizes past the state vector, at which values are approximate.
+        large_pairs: The fresh graphs of each class at each of those.
+        tolerance: The error allowed there.
+        max_seconds: The estimated time that one attempt at one such graph may take.
     """
 
     repeats: PositiveInt = 5
     layers: PositiveInt = 10
+    family: Family = "dense"
     probability: float = Field(0.3, gt=0, le=1)
     train_nodes: tuple[int, int] = (8, 12)
     test_nodes: tuple[int, int] = (6, 20)
     train_pairs: PositiveInt = 20
     test_pairs: PositiveInt = 50
     scatter_from: PositiveInt = 14
+    large_nodes: tuple[Annotated[int, Field(ge=3)], ...] = ()
+    large_pairs: PositiveInt = 10
+    tolerance: PositiveFloat = 0.03
+    max_seconds: PositiveFloat = 1.0
     alpha: PositiveFloat = 0.03
     max_iter: NonNegativeInt = 150
 
@@ -54,13 +72,17 @@ class Config(Experiment):
 
 
 def trees_and_cycles(
-    sizes: Sequence[int], probability: float = 0.3, *, seed: Any = None
+    sizes: Sequence[int], probability: float = 0.3, *, seed: Any = None, family: Family = "dense"
 ) -> tuple[list[Graph], np.ndarray]:
-    """Return a tree and a cyclic G(n, p) for each entry of `sizes`, and their classes."""
+    """Return a tree and a cyclic graph for each entry of `sizes`, and their classes."""
     rng = np.random.default_rng(seed)
     graphs = []
     for n in sizes:
-        graphs += [random_tree(n, seed=rng), random_cyclic_graph(n, probability, seed=rng)]
+        graphs.append(random_tree(n, seed=rng))
+        if family == "dense":
+            graphs.append(random_cyclic_graph(n, probability, seed=rng))
+        else:
+            graphs.append(random_sparse_graph(n, math.ceil(n / _NODES_A_CYCLE), seed=rng))
     return graphs, np.array(["tree", "cyclic"] * len(sizes))
 
 
@@ -78,14 +100,26 @@ def make_classifier(config: Config, *, seed: Any = None) -> QuantumGraphClassifi
     )
 
 
+def random_baseline(trained: QuantumGraphClassifier, *, seed: Any = None) -> QuantumGraphClassifier:
+    """Return an unfitted copy with angles drawn from [0, 2π), which fits only its SVM.
+
+    Its outputs are small, so it scales them by the default `resolution`. Unscaled, the SVM's
+    penalty would hide what they do hold.
+    """
+    angles = np.random.default_rng(seed).uniform(0, 2 * np.pi, len(trained.params))
+    resolution = QuantumGraphClassifier().resolution
+    return clone(trained).set_params(params=angles, max_iter=0, resolution=resolution)
+
+
 def run(config: Config) -> Report:
     """Return accuracies and variances by seed and size, and both panels of Fig. 4."""
     from qgraph_qiskit.simulation import check_fits
 
-    largest = random_cyclic_graph(config.test_nodes[1], config.probability, seed=0)
-    check_fits(extended_qaoa(config.layers), [largest], OBSERVABLES)
+    check_fits(
+        extended_qaoa(config.layers), _draw(config, config.test_nodes[1:], 0)[0], OBSERVABLES
+    )
     trials = [_trial(config, repeat) for repeat in tracked(range(config.repeats), "seeds")]
-    outputs = pd.concat([frame for frame, _ in trials], ignore_index=True)
+    outputs = pd.concat([frame for frame, _, _ in trials], ignore_index=True)
     variances = (
         outputs.melt(["seed", "model", "nodes"], list(OBSERVABLES), "observable")
         .groupby(["seed", "model", "observable", "nodes"], sort=False)["value"]
@@ -104,7 +138,7 @@ def run(config: Config) -> Report:
     figures = {
         "scatter": plot_features(points, panels[MODELS[0]]["class"], OBSERVABLES),
         "variance": plot_variance(variances),
-        "loss": plot_losses({f"seed {k}": fit.loss_curve_ for k, (_, fit) in enumerate(trials)}),
+        "loss": plot_losses({f"seed {k}": fit.loss_curve_ for k, (*_, fit) in enumerate(trials)}),
     }
     summary = (
         f"Accuracy on fresh graphs in %, over {config.repeats} seeds\n"
@@ -112,27 +146,85 @@ def run(config: Config) -> Report:
         f"Variance at {config.test_nodes[1]} nodes, pre-trained over random angles\n"
         f"{format_table(tables['variance_ratio'])}"
     )
-    angles = [fit.params_.tolist() for _, fit in trials]
+    if config.large_nodes:
+        tables["large_outputs"] = pd.concat([frame for _, frame, _ in trials], ignore_index=True)
+        tables["large"] = _large_summary(tables["large_outputs"])
+        summary += (
+            f"\n\nLarger graphs, in %: values within {config.tolerance:g} are reached; of those, "
+            "the right class, and the right class by two errors\n"
+            f"{format_table(tables['large'])}"
+        )
+    angles = [fit.params_.tolist() for *_, fit in trials]
     return Report(tables, summary=summary, figures=figures, settings={"angles": angles})
 
 
-def _trial(config: Config, repeat: int) -> tuple[pd.DataFrame, QuantumGraphClassifier]:
-    """Return a row for each fresh graph and model, and the trained classifier."""
+def _draw(config: Config, sizes: Any, seed: Any) -> tuple[list[Graph], np.ndarray]:
+    sizes = np.asarray(sizes, int).tolist()
+    return trees_and_cycles(sizes, config.probability, seed=seed, family=config.family)
+
+
+def _trial(
+    config: Config, repeat: int
+) -> tuple[pd.DataFrame, pd.DataFrame, QuantumGraphClassifier]:
+    """Return a row for each fresh graph and model, the same for large ones, and the trained one."""
     rng = np.random.default_rng([config.seed, repeat])
     small = np.resize(range(config.train_nodes[0], config.train_nodes[1] + 1), config.train_pairs)
-    training = trees_and_cycles(small.tolist(), config.probability, seed=rng)
+    training = _draw(config, small, rng)
     trained = make_classifier(config, seed=rng).fit(*training)
-    angles = rng.uniform(0, 2 * np.pi, len(trained.params_))
-    untrained = make_classifier(config).set_params(params=angles, max_iter=0).fit(*training)
+    untrained = random_baseline(trained, seed=rng).fit(*training)
     sizes = np.repeat(range(config.test_nodes[0], config.test_nodes[1] + 1), config.test_pairs)
-    graphs, classes = trees_and_cycles(sizes.tolist(), config.probability, seed=rng)
+    graphs, classes = _draw(config, sizes, rng)
     common = {"seed": repeat, "nodes": sizes.repeat(2), "class": classes}
     common["edges"] = [graph.num_edges for graph in graphs]
-    frames = []
+    large = _draw(config, np.repeat(config.large_nodes, config.large_pairs), rng)
+    frames, rows = [], []
     for name, fit in zip(MODELS, (untrained, trained), strict=True):
         values = dict(zip(OBSERVABLES, fit.transform(graphs).T, strict=True))
         frames.append({"model": name, **common, **values, "predicted": fit.predict(graphs)})
-    return pd.concat(map(pd.DataFrame, frames)), trained
+        rows += [{"model": name, "seed": repeat, **row} for row in _large_rows(config, fit, *large)]
+    return pd.concat(map(pd.DataFrame, frames)), pd.DataFrame(rows), trained
+
+
+def _large_rows(
+    config: Config, fit: QuantumGraphClassifier, graphs: list[Graph], classes: np.ndarray
+) -> Iterator[dict[str, Any]]:
+    """Yield each graph's outputs, and the SVM's margin with its error; NaN where out of reach."""
+    limits = {"tolerance": config.tolerance, "max_seconds": config.max_seconds}
+    model = Model(fit.encoding_, OBSERVABLES, normalize=fit.normalize_, **limits)
+    (weights,), (intercept,), hopeless = fit.coef_, fit.intercept_, set()
+    for graph, label in zip(graphs, classes, strict=True):
+        values = errors = np.full(len(OBSERVABLES), np.nan)
+        # Where one graph gets no value at any tolerance, others of its kind are not tried.
+        if (kind := (graph.num_nodes, label)) not in hopeless:
+            try:
+                (values,), (errors,) = model.evaluate([graph], fit.params_)
+            except (ToleranceError, MemoryError) as refusal:
+                if getattr(refusal, "reachable", math.inf) == math.inf:
+                    hopeless.add(kind)
+        sign = 1 if label == fit.classes_[1] else -1
+        yield {
+            "nodes": graph.num_nodes,
+            "class": label,
+            **dict(zip(OBSERVABLES, values, strict=True)),
+            "error": errors.max(),
+            "margin": sign * (values @ weights + intercept),
+            "margin error": errors @ abs(weights),
+        }
+
+
+def _large_summary(outputs: pd.DataFrame) -> pd.DataFrame:
+    """Return the shares over all seeds, and the median seed's size and spread of H_ZZ."""
+    margins, keys = outputs["margin"], ["model", "class", "nodes"]
+    rows = outputs.assign(
+        reached=100.0 * margins.notna(),
+        right=100.0 * (margins > 0).where(margins.notna()).astype(float),
+        sure=100.0 * (margins > 2 * outputs["margin error"]).where(margins.notna()).astype(float),
+    )
+    by_seed = rows.groupby([*keys, "seed"])[ISING].agg(["mean", "std"]).abs().groupby(keys).median()
+    table = rows.groupby(keys)[["reached", "right", "sure"]].mean()
+    table["error"] = rows.groupby(keys)["error"].median()
+    table[["|H_ZZ|", "its spread"]] = by_seed
+    return table.reset_index()
 
 
 def _accuracies(config: Config, outputs: pd.DataFrame) -> pd.DataFrame:

@@ -1,6 +1,7 @@
 """Graphs to try things on: seeded random families, hard pairs, and real social networks."""
 
 import itertools
+import math
 from collections.abc import Callable
 
 import networkx as nx
@@ -42,6 +43,22 @@ def random_cyclic_graph(num_nodes: int, probability: float = 0.3, *, seed: Seed 
     raise ValueError(
         f"G({num_nodes}, {probability}) hardly ever has a cycle. Raise num_nodes or probability."
     )
+
+
+def random_sparse_graph(num_nodes: int, extra: int, *, seed: Seed = None) -> Graph:
+    """Draw a tree, and add `extra` edges at random: a connected graph with so many cycles.
+
+    Example:
+        >>> random_sparse_graph(8, 2, seed=1).num_edges
+        9
+    """
+    check_num_nodes(num_nodes)
+    rng = np.random.default_rng(seed)
+    graph = nx.random_labeled_tree(num_nodes, seed=_integer(rng))
+    edges = num_nodes - 1 + whole_number("extra", extra, 0, math.comb(num_nodes - 1, 2))
+    while graph.number_of_edges() < edges:
+        graph.add_edge(*rng.choice(num_nodes, 2, replace=False).tolist())
+    return _numbered(graph, f"tree({num_nodes}) + {extra}")
 
 
 def random_regular_graph(num_nodes: int, degree: int = 3, *, seed: Seed = None) -> Graph:

@@ -36,11 +36,24 @@ def run(name, *overrides):
 
 
 def test_pretraining_beats_random_angles_on_larger_graphs():
-    report = run("pretraining", "repeats=1", "test_nodes=[12,13]", "test_pairs=10", "max_iter=15")
+    small = "repeats=1", "test_nodes=[12,13]", "test_pairs=10", "max_iter=15"
+    report = run("pretraining", *small, "large_nodes=[]")
     accuracy = report.frame().set_index(["model", "sizes"])["mean"]
     assert accuracy["pre-trained", "13-13"] >= 90
+    assert accuracy["pre-trained", "13-13"] > accuracy["random angles", "13-13"]
     assert report.frame("variance_ratio")["median"].max() > 10
     assert {"scatter", "variance"} <= set(report.figures)
+
+
+def test_pretraining_goes_past_the_state_vector_and_says_where_it_cannot():
+    small = "repeats=1", "layers=6", "test_nodes=[8,8]", "test_pairs=2", "max_iter=10"
+    large = "large_nodes=[40]", "large_pairs=2", "max_seconds=0.5"
+    for config, cyclic in ("pretraining", 0), ("pretraining_sparse", 100):
+        report = run(config, *small, *large)
+        reached = report.frame("large").set_index(["model", "class"])["reached"]
+        assert reached["random angles", "tree"] == reached["pre-trained", "tree"] == 100
+        assert reached["random angles", "cyclic"] == cyclic
+        assert report.frame("large_outputs")["error"].max() <= 0.05
 
 
 def test_classification_pairs_every_method_with_the_reference():

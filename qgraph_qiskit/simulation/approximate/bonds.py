@@ -207,7 +207,7 @@ class Bonds:
                 others = [*received[:k], np.eye(self._sizes[arc]), *received[k + 1 :]]
                 ket = _rows(_apply(tensor, others).reshape(tensor.shape), k)
             sent = self._squared(ket, bra, count)
-            self._sent[arc, :count, : len(sent[0]), : len(sent[0])] = sent / sent[0].trace().real
+            self._sent[arc, :count, : len(sent[0]), : len(sent[0])] = sent / sent[0].trace()
             if not k:
                 totals = (sent * received[0]).sum(axis=(1, 2))
         self.nodes[node, :count] = totals.real / totals[0].real

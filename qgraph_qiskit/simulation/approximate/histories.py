@@ -95,7 +95,8 @@ class Histories:
 
     def _sweep(self, weights: np.ndarray) -> None:
         self._cavities = (weights * self._product())[self._arcs.tail] / self._messages
-        self._cavities /= np.einsum("ass->a", self._cavities).real[:, None, None]
+        # The trace is real but for rounding, whose phase each sweep would multiply by the degree.
+        self._cavities /= np.einsum("ass->a", self._cavities)[:, None, None]
         size, links = weights.shape[1], self._links[:, None]
         crossed = links @ self._cavities.reshape(-1, 2, size, size)[:, ::-1] @ links.conj()
         self._messages = crossed.reshape(-1, size, size)
