@@ -67,7 +67,7 @@ def _by_shape(table: Table, header: bool | None) -> tuple[Square | None, bool]:
         if header or counted or not any(map(is_number, top)):
             return Square(below, names), False
     starts = [is_number(cell or "0") for cell in top[:2]]
-    if width == height + 1 > 2 and starts == [False, True]:
+    if width == height + 1 > 2 and starts == [False, True] and not holds_numbers(cells[:, 0]):
         body = replace(table, cells=cells[:, 1:], lengths=table.lengths - 1)
         return Square(body, node_labels(cells[:, 0].tolist())), False
     return Square(table) if height == width and not header and all(starts) else None, False
