@@ -84,8 +84,10 @@ def bonds_and_features(molecule: Any) -> tuple[Feature, dict[str, Feature]]:
     table = np.where(np.isfinite(table), table, 0.0).round(8)
     nodes = np.arange(len(atoms))[:, None]
     features = {
-        "element": _categorical(nodes, [atom.GetSymbol() for atom in atoms]),
-        "hybridization": _categorical(nodes, [atom.GetHybridization().name for atom in atoms]),
+        "element": _categorical("element", nodes, [atom.GetSymbol() for atom in atoms]),
+        "hybridization": _categorical(
+            "hybridization", nodes, [atom.GetHybridization().name for atom in atoms]
+        ),
     }
     for name, column in zip(_NUMBERS, table.T, strict=True):
         (held,) = column.nonzero()
@@ -98,7 +100,7 @@ def bonds_and_features(molecule: Any) -> tuple[Feature, dict[str, Feature]]:
         arcs += [(i, j, *details), (j, i, *details)]
     arcs.sort()
     pairs = np.array([arc[:2] for arc in arcs], np.intp).reshape(-1, 2)
-    features["bond"] = _categorical(pairs, [arc[3] for arc in arcs])
+    features["bond"] = _categorical("bond", pairs, [arc[3] for arc in arcs])
     return Feature(pairs, np.array([arc[2] for arc in arcs], float)), features
 
 
@@ -129,8 +131,19 @@ def is_molecule(graph: Any) -> bool:
     return graph.features.keys() >= {"element", "bond", *_NUMBERS}
 
 
-def _categorical(rows: np.ndarray, labels: list[str]) -> Feature:
+@cache
+def _vocabularies() -> dict[str, tuple[str, ...]]:
+    """Return the categories that a molecule may lack, unlike misspelt ones."""
+    chem = toolkit()
+    return {
+        "element": tuple(map(chem.GetPeriodicTable().GetElementSymbol, range(1, 119))),
+        "hybridization": tuple(chem.HybridizationType.names),
+        "bond": tuple(name.lower() for name in chem.BondType.names),
+    }
+
+
+def _categorical(name: str, rows: np.ndarray, labels: list[str]) -> Feature:
     """`Feature.categorical` for sorted rows, at a third of its cost on a small molecule."""
     names = sorted(set(labels), key=_spelled)
     codes = np.fromiter(map(names.index, labels), np.intp, len(labels))
-    return Feature(rows, codes, tuple(map(_spelled, names)))
+    return Feature(rows, codes, tuple(map(_spelled, names)), _vocabularies()[name])

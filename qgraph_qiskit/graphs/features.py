@@ -101,14 +101,14 @@ class Feature:
         indices: Node positions, shape (entries, order), sorted by row.
         values: The non-zero entries; for a categorical feature, positions in `categories`.
         categories: The category names, or None for a numeric feature.
-        span: For categories that a data set numbers, all its numbers, of which one graph may show
-            only a few. They give its one-hot columns, and are no part of a graph's identity.
+        span: All the categories there may be, of which one graph shows a few: a TU set's numbers,
+            which give its one-hot columns, or the elements. It is no part of a graph's identity.
     """
 
     indices: np.ndarray
     values: np.ndarray
     categories: tuple[str, ...] | None = None
-    span: range | None = None
+    span: range | tuple[str, ...] | None = None
 
     def __post_init__(self) -> None:
         self.indices.flags.writeable = self.values.flags.writeable = False

@@ -13,7 +13,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
 from qgraph_qiskit.encoding import Encoding
-from qgraph_qiskit.graphs import Graph, as_graphs, is_graph
+from qgraph_qiskit.graphs import Graph, as_graphs, check_categories, is_graph
 from qgraph_qiskit.graphs.chemistry import parse_smiles
 from qgraph_qiskit.graphs.convert import members
 from qgraph_qiskit.learning.columns import Layout, one_hot_layout, with_named_columns
@@ -110,7 +110,7 @@ class GraphEstimator(TransformerMixin, BackendEstimator):
     def model_(self) -> Model:
         """The fitted `Model`, on the backend that is set now."""
         check_is_fitted(self)
-        return self._on_backend(Model(self.encoding_, self.observables_, normalize=self.normalize_))
+        return self._on_backend(lenient_model(self.encoding_, self.observables_, self.normalize_))
 
     def transform(self, X: Any) -> np.ndarray:
         """Return the observables of graphs or of their shots, and then their counts."""
@@ -154,14 +154,16 @@ class GraphEstimator(TransformerMixin, BackendEstimator):
             observables = (
                 self.observables_ if keep else default_observables(graphs, normalize=normalize)
             )
-        model = Model(encoding, observables, normalize=normalize)
+        model = lenient_model(encoding, observables, normalize)
+        if not fitted:
+            check_categories([*encoding.inputs, *(o.input for o in model.readout.orbits)], graphs)
         for name, order in zip(model.names, model.readout.orders, strict=True):
             if order:
                 raise ValueError(
                     f"An estimator needs one value for each graph, but '{name}' has output "
                     "indices. Use Model or QuantumGraphLayer for node and edge outputs."
                 )
-        return Model(encoding, require_any(live_observables(model, graphs)), normalize=normalize)
+        return lenient_model(encoding, require_any(live_observables(model, graphs)), normalize)
 
     def _first_params(self, model: Model, shots: list[Shots]) -> np.ndarray:
         digest = model.encoding.digest
@@ -183,6 +185,11 @@ class GraphEstimator(TransformerMixin, BackendEstimator):
         self.layout_ = one_hot_layout(graphs)
         self.encoding_, self.observables_ = model.encoding, model.readout.observables
         self.normalize_, self.params_ = bool(model.normalize), params
+
+
+def lenient_model(encoding: Encoding, observables: Any, normalize: bool) -> Model:
+    """Return a model whose graphs may all lack a category. Its spelling is checked in `fit`."""
+    return Model(encoding, observables, normalize=normalize, check_categories=False)
 
 
 def as_seed(state: Any) -> int | None:

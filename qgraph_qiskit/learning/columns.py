@@ -20,7 +20,7 @@ def column_names(graphs: Sequence[Graph], order: int) -> list[str]:
     """Return the numeric channels and then the categories, as `TUDataset` orders them."""
     numeric: dict[str, None] = {}
     categories: dict[str, set[str]] = {}
-    spans: dict[str, set[range | None]] = {}
+    spans: dict[str, set[Any]] = {}
     for graph in graphs:
         for name, feature in graph.features.items():
             if feature.order == order and feature.categories is None:
@@ -31,7 +31,9 @@ def column_names(graphs: Sequence[Graph], order: int) -> list[str]:
     names = list(numeric)
     for name, seen in categories.items():
         span = spans[name].pop() if len(spans[name]) == 1 else None
-        names += [f"{name}={category}" for category in span or sorted(seen)]
+        names += [
+            f"{name}={category}" for category in (span if isinstance(span, range) else sorted(seen))
+        ]
     return names
 
 

@@ -20,6 +20,7 @@ from qgraph_qiskit.learning.base import (
     GraphEstimator,
     as_seed,
     class_indicators,
+    lenient_model,
     read_input,
     require_targets,
 )
@@ -134,7 +135,7 @@ class GraphPredictor(GraphEstimator):
             for weight, terms in zip(coef, model.readout.weights(self.params_), strict=True):
                 for orbit, value in terms.items():
                     total[orbit] = total.get(orbit, 0.0) + weight * value
-        head = self._on_backend(Model(self.encoding_, sums, normalize=self.normalize_))
+        head = self._on_backend(lenient_model(self.encoding_, sums, self.normalize_))
         angles = self.params_[: self.encoding_.num_params]
         values, errors = with_errors(head, graphs, angles, shots)
         values = values + count_table(graphs, self.counts_, self.largest_) @ classical.T

@@ -5,10 +5,9 @@ from typing import Any, Self
 import numpy as np
 
 from qgraph_qiskit.encoding import Encoding
-from qgraph_qiskit.learning.base import GraphEstimator, read_input, require_any
+from qgraph_qiskit.learning.base import GraphEstimator, lenient_model, read_input, require_any
 from qgraph_qiskit.learning.defaults import units
 from qgraph_qiskit.learning.features import features
-from qgraph_qiskit.model import Model
 
 _ROUNDING = 1e-13
 
@@ -82,7 +81,7 @@ class QuantumGraphFeatures(GraphEstimator):
             sizes = np.abs(features(model, graphs, params)).max(axis=0) / units(model, graphs)
             pairs = zip(model.readout.observables, sizes, strict=True)
             kept = require_any([observable for observable, size in pairs if size > _ROUNDING])
-            model = Model(model.encoding, kept, normalize=model.normalize)
+            model = lenient_model(model.encoding, kept, model.normalize)
         self.counts_, self.largest_ = self._choose_counts(graphs, model), None
         self._adopt(model, params, graphs)
         return self

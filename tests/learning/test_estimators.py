@@ -164,6 +164,14 @@ def test_defaults_skip_identifiers_and_features_that_some_graphs_lack():
     assert not any("id" in text or "mass" in text for text in default_observables(graphs))
 
 
+def test_a_misspelt_category_is_refused_in_fit_and_a_missing_one_reads_zero_later():
+    graphs = [qg.Graph(nx.path_graph(2), features={"atom": ["C", atom]}) for atom in "CN"]
+    with pytest.raises(ValueError, match="atom=n"):
+        QuantumGraphFeatures(observables=["atom=n[i] Z[i]"]).fit(graphs)
+    step = QuantumGraphFeatures(observables=["atom=N[i] Z[i]"]).fit(graphs)
+    assert step.transform(graphs[:1]).tolist() == [[0]]
+
+
 def test_regression_of_counts_and_of_densities():
     rng = np.random.default_rng(0)
     graphs = [nx.gnp_random_graph(6 + k % 8, rng.uniform(0.2, 0.7), seed=k) for k in range(60)]

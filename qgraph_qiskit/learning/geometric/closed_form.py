@@ -5,7 +5,6 @@ nodes and edges to observables. `CoupledState` does the rest.
 """
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -116,17 +115,17 @@ class _Run:
         rows = np.full(len(proper), self.count)
         rows[proper] = 2 * edges + (tables.arcs[0] > tables.arcs[1])[proper]
         self.rows, self.members = torch.from_numpy(rows), torch.from_numpy(tables.members)
-        self.ends = [torch.from_numpy(links.edges[:, ::step].flatten()) for step in (1, -1)]
+        self.ends = [torch.from_numpy(links.edges.take(k, 1).ravel()) for k in ([0, 1], [1, 0])]
         self.inputs = {
             name: column if order == 1 else _added(column, self.rows, self.count + 1)[:-1]
             for (name, order), column in columns.items()
         }
-        angles = self._angles(form.couplings) if form.couplings else torch.zeros(self.count)
+        angles = self._angles(form.couplings).expand(self.count)
         letter = "X" if form.model.encoding.initial_state.name == "+" else "Z"
         start, self.axes = self._turned(letter, form.before, 2), self._axes("Z")
         everywhere = any(orbit in _ALL_PAIRS for orbit in form.model.readout.orbits)
-        self.vectors, self.pairs, self.correlations = _Coupling.apply(
-            angles.view(-1, 2).sum(dim=1).double(), start, self.axes, links, everywhere
+        self.vectors, self.spins, self.pairs, self.covariances = _Coupling.apply(
+            angles.reshape(-1, 2).sum(dim=1), start, self.axes, links, everywhere
         )
 
     def value(self, orbit: Orbit) -> torch.Tensor:
@@ -138,7 +137,7 @@ class _Run:
             values, groups = self._spins(orbit.letters), None if outputs else self.members
         else:
             values = self._on_arcs(orbit)
-            groups = self.ends[outputs[0]] if outputs else self.members[self.ends[0]]
+            groups = self.ends[outputs[0]] if outputs else self.members.take(self.ends[0])
             groups = None if len(outputs) == 2 else groups
         values = values if weights is None else values * weights
         sizes = torch.ones_like(values) if weights is None else weights.abs()
@@ -146,48 +145,59 @@ class _Run:
             length = self.size if outputs else len(self.tables.sizes)
             values, sizes = _added(values, groups, length), _added(sizes, groups, length)
         values = _share(values, sizes) if self.form.model.normalize else values
-        return torch.nn.functional.pad(values, (0, 1))[self.rows] if len(outputs) == 2 else values
+        if len(outputs) == 2:
+            return torch.nn.functional.pad(values, (0, 1)).gather(0, self.rows)
+        return values
 
     def _on_arcs(self, orbit: Orbit) -> torch.Tensor:
         if orbit.weight == 2:
-            return self._arc_pairs
-        return self._spins(orbit.letters)[self.ends[orbit.pins.index(orbit.letters)]]
-
-    @cached_property
-    def _arc_pairs(self) -> torch.Tensor:
-        return self.pairs[:, None].expand(-1, 2).flatten()
+            return self.pairs
+        return self._spins(orbit.letters).gather(0, self.ends[orbit.pins.index(orbit.letters)])
 
     def _all_pairs(self, order: int) -> torch.Tensor:
         spins, sizes = self._spins("Z"), torch.from_numpy(self.tables.sizes).double()
         others = _added(spins, self.members, len(sizes)).index_select(0, self.members) - spins
-        values, terms = spins * others + self.correlations, (sizes - 1)[self.members]
+        values, terms = spins * others + self.covariances, (sizes - 1).take(self.members)
         if not order:
             values, terms = _added(values, self.members, len(sizes)) / 2, sizes * (sizes - 1) / 2
         return _share(values, terms) if self.form.model.normalize else values
 
     def _spins(self, letter: str) -> torch.Tensor:
-        return (self.vectors * (self.axes if letter == "Z" else self._axes(letter))).sum(dim=1)
+        if letter == "Z":
+            return self.spins
+        return (self.vectors * self._axes(letter)).sum(dim=1)
 
     def _axes(self, letter: str) -> torch.Tensor:
         return self._turned(letter, self.form.after[::-1], -2)
 
     def _turned(self, letter: str, turns: Sequence[Turn], factor: int) -> torch.Tensor:
         """Return an axis for each node, after turning it by `factor` times each layer's angles."""
-        vector: Any = list(torch.eye(3, dtype=torch.double)["XYZ".index(letter)])
+        vector: Any = [float(letter == name) for name in "XYZ"]
         for about, terms in turns:
             angle, k = factor * self._angles(terms), "XYZ".index(about)
             cos, sin, a, b = angle.cos(), angle.sin(), vector[k - 2], vector[k - 1]
-            vector[k - 2], vector[k - 1] = cos * a - sin * b, sin * a + cos * b
-        return torch.stack(torch.broadcast_tensors(*vector), dim=-1).expand(self.size, 3)
+            vector[k - 2] = _combination((a, cos), (-b, sin))
+            vector[k - 1] = _combination((a, sin), (b, cos))
+        parts = [torch.as_tensor(part, dtype=torch.double) for part in vector]
+        return torch.stack(torch.broadcast_tensors(*parts), dim=-1).expand(self.size, 3)
 
     def _angles(self, terms: Sequence[Term]) -> torch.Tensor:
-        parts = []
+        pairs = []
         for orbit, factors in terms:
-            part = self.inputs[orbit.input] if orbit.input else torch.ones((), dtype=torch.double)
-            for factor in factors:
-                part = part if factor == 1 else part * self.params.get(factor, factor)
-            parts.append(part)
-        return sum(parts[1:], parts[0])
+            time, coefficient = (self.params.get(factor, factor) for factor in factors)
+            weights = self.inputs.get(orbit.input or "", 1.0)
+            pairs.append((weights, _combination((coefficient, time))))
+        return torch.as_tensor(_combination(*pairs), dtype=torch.double)
+
+
+def _combination(*pairs: tuple[Any, Any]) -> Any:
+    """Return a sum of products. On small batches each operation counts, so 0 and 1 take none."""
+    parts = [
+        value if isinstance(scale, float) and scale == 1 else scale * value
+        for scale, value in pairs
+        if not isinstance(scale, float) or scale
+    ]
+    return sum(parts[1:], parts[0]) if parts else 0.0
 
 
 def _added(values: torch.Tensor, groups: torch.Tensor, length: int) -> torch.Tensor:
@@ -200,7 +210,7 @@ def _share(values: torch.Tensor, sizes: torch.Tensor) -> torch.Tensor:
 
 
 class _Coupling(torch.autograd.Function):
-    """Gives Bloch vectors, each edge's ZZ and, if asked, each node's sum of covariances."""
+    """Gives Bloch vectors, each node's Z, each arc's ZZ and, if asked, sums of covariances."""
 
     @staticmethod
     def forward(ctx: Any, *arguments: Any) -> tuple[torch.Tensor, ...]:
@@ -215,22 +225,21 @@ class _Coupling(torch.autograd.Function):
             covariances = state.values(near, axes)[1] - spins[near[:, 0]] * spins[near[:, 1]]
             sums += np.bincount(near.ravel(), covariances.repeat(2), len(sums))
         ctx.kept = state, links, axes, vectors, spins
-        return tuple(map(torch.from_numpy, (vectors, pairs, sums)))
+        return tuple(map(torch.from_numpy, (vectors, spins, pairs.repeat(2), sums)))
 
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, *slopes: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
         state, links, axes, vectors, spins = ctx.kept
-        d_vectors, d_pairs, d_sums = (np.array(part.numpy(), order="C") for part in slopes)
-        totals = state.pull(links.edges, axes, d_vectors, d_pairs)
+        d_vectors, d_spins, d_arcs, d_sums = (np.array(part.numpy(), order="C") for part in slopes)
+        totals, unused = [0.0] * 3, np.zeros_like(axes)
         for near in links.near_pairs() if d_sums.any() else ():
-            weights = d_sums[near[:, 0]] + d_sums[near[:, 1]]
-            crossed = (weights[:, None] * spins[near[:, ::-1]]).ravel()
-            d_spins = -np.bincount(near.ravel(), crossed, len(spins))[:, None]
-            parts = state.pull(near, axes, d_spins * axes, weights)
-            totals = (
-                totals[0] + parts[0],
-                totals[1] + parts[1],
-                totals[2] + parts[2] + d_spins * vectors,
-            )
-        return (*map(torch.from_numpy, totals), None, None)
+            (i, j), weights = near.T, d_sums[near[:, 0]] + d_sums[near[:, 1]]
+            d_spins -= np.bincount(i, weights * spins[j], len(spins))
+            d_spins -= np.bincount(j, weights * spins[i], len(spins))
+            totals = list(map(np.add, totals, state.pull(near, axes, unused, weights)))
+        d_vectors += d_spins[:, None] * axes
+        parts = state.pull(links.edges, axes, d_vectors, d_arcs[::2] + d_arcs[1::2])
+        d_angles, d_start, d_axes = map(np.add, totals, parts)
+        d_axes += d_spins[:, None] * vectors
+        return (*map(torch.from_numpy, (d_angles, d_start, d_axes)), None, None)

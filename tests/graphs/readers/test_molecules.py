@@ -72,6 +72,13 @@ def test_sdf_and_any_form_of_a_molecule_give_the_same_graph(tmp_path):
         qg.read_graphs(tmp_path / "cut.sdf")
 
 
+def test_an_element_that_a_molecule_lacks_reads_zero_but_a_misspelt_one_is_refused():
+    ethanol = Chem.MolFromSmiles("CCO")
+    assert qg.exact(qg.extended_qaoa(1), ethanol)["element=Br[i] Z[i]"] == 0
+    with pytest.raises(ValueError, match="element=BR"):
+        qg.exact(qg.extended_qaoa(1), ethanol)["element=BR[i] Z[i]"]
+
+
 def test_published_sets(shared_data):
     path = shared_data / "molecules" / "bbbp.csv"
     with pytest.warns(UserWarning, match="11 of 2050"):
