@@ -347,7 +347,10 @@ def test_a_hundred_node_dry_run_is_marked_and_really_calibrated(double):
     (shots,) = qg.sample(ENC, nx.path_graph(100), shots=200, backend="ibm_boston")
     assert shots.bits.shape == (200, 100)
     assert shots.calibration.contrast.min() > 0.6
-    assert qg.estimate(shots, max_weight=2).approximate
+    found, edges = qg.estimate(shots, max_weight=2), "x[i,j] Z[i] Z[j]"
+    assert found.approximate
+    exact = qg.exact(ENC, nx.path_graph(100), max_weight=2)[edges]
+    assert abs(found[edges] - exact) < 6 * found.stderr[edges] < abs(exact) / 2
 
 
 # Each child is forked from one interpreter, since importing the client takes seconds. It must do
