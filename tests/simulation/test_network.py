@@ -16,6 +16,7 @@ from qgraph_qiskit.simulation.engine import Task
 LOCAL = ["X", "Y[i] -> i", "Z[i] -> i", ISING, "x[i,j] X[i] Y[j] -> j,i", "x[i,j] Z[j] -> i"]
 PAIRS = ["I", "bond[i,j] Y[i] Z[j] -> i,j", "X[i] Z[j] -> i,j", "X Y", "x[i,j]"]
 FREE = ["Z^2", "Z^5", "charge[i] X[i] X^3", "Y[i] Y -> i", "x[i,j] Z[i] Z^2 -> j", ISING + " Z^2"]
+LIGHT = ["Z^2", "X^2 -> i", "Y -> i", "x[i,j] Z[j] Z -> i", "bond[i,j] Z^2", "bond[i,j] X -> j,i"]
 HEAVY = ["Z^9", "x[i,j] X[i] Z[j] Y"]
 SHAPES = {
     "tree": nx.random_labeled_tree(9, seed=3),
@@ -76,7 +77,7 @@ def assert_same(found, expected):
 def test_values_and_gradients_equal_the_state_vectors(name, seed, shape):
     enc, graph = ENCODINGS[name], dressed(SHAPES[shape], seed)
     params = np.random.default_rng(seed).normal(size=enc.num_params)
-    for orbits in LOCAL + PAIRS, FREE + LOCAL[:1], HEAVY:
+    for orbits in LOCAL + PAIRS, FREE + LOCAL[:1], LIGHT, HEAVY:
         both = [step(enc, [graph], params, orbits, e) for e in ("network", "statevector")]
         assert_same(*both)
 
@@ -189,3 +190,39 @@ def test_a_batch_names_the_graph_that_is_too_large_or_lacks_a_feature():
         simulation.expectations(qg.qaoa(3), [*graphs, nx.complete_graph(60)], None, [ISING])
     with pytest.raises(ValueError, match="no feature 'f' on a graph of 30 nodes"):
         simulation.expectations(qg.qaoa(2), graphs, None, ["f[i] Z[i]"])
+
+
+def test_light_orbits_of_a_long_graph_equal_the_light_cones():
+    enc, graph = qg.extended_qaoa(2), dressed(nx.lollipop_graph(3, 37), 0)
+    with_far_pairs = [*LIGHT, "bond[i,j] Z[i] Z"]
+    assert_same(*(step(enc, [graph], None, with_far_pairs, e) for e in ("network", "light_cone")))
+
+
+def test_weight_two_takes_time_in_proportion_to_the_nodes():
+    enc = qg.qaoa(2)
+    large, small = (qg.exact(enc, nx.cycle_graph(n), max_weight=2) for n in (8000, 12))
+    assert large.engine == "network"
+    assert large["Z^2"] * 7999 == pytest.approx(small["Z^2"] * 11, abs=1e-9)
+
+
+def test_the_jacobian_of_node_and_edge_outputs():
+    enc, graph = ENCODINGS["other axes"], dressed(nx.lollipop_graph(3, 12), 1)
+    orbits = [*LOCAL, "X[i] Z[j] -> i,j", "I"]
+    both = [
+        simulation.jacobian(enc, graph, None, orbits, engine=e) for e in ("network", "statevector")
+    ]
+    assert_same(([both[0]], 0), ([both[1]], 0))
+
+
+def test_the_gradient_by_each_terms_coefficient():
+    enc, graph = qg.Encoding(["charge[i] Y[i]", ISING, "X", ISING, "X"]), dressed(SHAPES["ring"], 0)
+    program, params = enc.program(graph), enc.default_params
+    circuit = network.lower(program)
+    pull = network.Means(circuit.links, [(np.array([[0]]), "X")]).evaluate(circuit.bind(params))[1]
+    slopes = circuit.pull_terms(params, pull([np.ones(1)]))
+    gradient = simulation.jacobian(enc, graph, params, ["X[i] -> i"], engine="statevector")[0][0]
+    # Scaling all the coefficients of a generator is scaling the angles that multiply it.
+    for layers in [0], [1, 3]:
+        (strings,) = program.operations[layers[0]].terms
+        expected = gradient[layers] @ params[layers]
+        assert slopes[strings] @ strings.coefficients == pytest.approx(expected, abs=1e-10)

@@ -54,15 +54,19 @@ class Cones:
         self.plans, self.times = np.zeros((count, 3), np.intp), np.zeros(count)
         patience, stride = min(_PATIENCE, limit / 8) / max(count, 1), count // 16 + 1
 
+        totals = [0.0]
+
         def study(chosen: np.ndarray) -> None:
             options = gradients, patience, limit < math.inf
-            _study(chosen, links, self.strings, options, self.plans, self.times)
+            if totals[0] <= limit:
+                _study(chosen, links, self.strings, options, self.plans, self.times)
+                totals[0] += float(self.times[chosen].sum())
 
         study(sample := np.arange(0, count, stride))
         self.seconds = float(self.times.sum()) * count / max(len(sample), 1)
         if stride > 1 and not self.seconds > 4 * limit:
             rest = np.flatnonzero(np.arange(count) % stride)
-            spread(study, np.array_split(rest, len(rest) // 256 + 1))
+            spread(study, np.array_split(rest, len(rest) // 128 + 1))
             self.seconds = float(self.times.sum())
         tables = 16 * (links.num_nodes + len(links.edges)) * (links.depth + 1) + 4 * count
         shares = threads() if self.plans[:, 1].sum() > 1 else 1

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,18 +13,21 @@ from qgraph_qiskit.measurement import Moments
 from qgraph_qiskit.measurement.moments import split_arcs
 from qgraph_qiskit.simulation.engine import Cost, Evaluation, Task
 from qgraph_qiskit.simulation.network.circuit import Circuit, lower, pair_keys
+from qgraph_qiskit.simulation.network.correlations import Correlations
 from qgraph_qiskit.simulation.network.gates import Gates
+from qgraph_qiskit.simulation.network.jacobian import jacobians
 from qgraph_qiskit.simulation.network.ordering import MAX_BITS
 from qgraph_qiskit.simulation.network.readout import (
     ByStrings,
-    ByWeights,
+    ByTable,
     count_strings,
-    follows_from_weights,
+    follows_from_table,
     listing_seconds,
     pinned,
 )
-from qgraph_qiskit.simulation.network.sampling import DRAW, Sampler
+from qgraph_qiskit.simulation.network.sampling import Sampler
 from qgraph_qiskit.simulation.network.weights import Weights
+from qgraph_qiskit.simulation.network.whole import is_tangled
 from qgraph_qiskit.symmetry import Orbit
 from qgraph_qiskit.symmetry.orbit import MAX_TERMS
 
@@ -33,10 +36,11 @@ SCOPE = (
     "graph with few short cycles"
 )
 
-# Rough seconds for any task, and the least for one that contracts the whole graph.
-_SET_UP, _WHOLE = 6e-4, 3e-3
-# No plan is worked out in full that would run longer than this, and no order is sought longer.
-_MOST_SECONDS, _PATIENCE = 1e7, 1.0
+# Rough seconds for any task, and to plan for one cycle and layer of a small graph.
+_SET_UP, _CYCLE = 6e-4, 4e-4
+_SMALL = 32
+# No plan is worked out in full that would run longer than this.
+_MOST_SECONDS = 1e7
 # What a graph that is too tangled for any plan would need at least.
 _OUT_OF_REACH = Cost(1e-9 * 2**MAX_BITS, 16 << MAX_BITS)
 
@@ -50,143 +54,143 @@ def cost(task: Task, rival: float) -> Cost | None:
         return None
     if plan.seconds == math.inf:
         return _OUT_OF_REACH if rival == math.inf else None
-    if plan.seconds < rival:
+    found = Cost(_SET_UP + plan.seconds, plan.size)
+    if found.seconds < min(rival, _MOST_SECONDS) and fits(found.bytes):
         _PLANS.get(task, lambda: plan)
-    return Cost(_SET_UP + plan.seconds, plan.size)
+    return found
 
 
 def prepare(task: Task) -> Any:
     """Return the plan of a task that `cost` accepted."""
-    return _PLANS.get(task, lambda: _plan(task, math.inf))
+    return _PLANS.get(task, lambda: _plan(task, math.inf, math.inf))
 
 
-def _plan(task: Task, rival: float) -> Any:
-    program, limit = task.program, min(rival, _MOST_SECONDS)
-    n, patience = program.num_qubits, min(_PATIENCE, rival / 8)
-    if task.need in ("jacobian", "amplitudes") or (
-        task.need in ("moments", "shots") and rival < _WHOLE
-    ):
+def _plan(task: Task, rival: float, most: float = _MOST_SECONDS) -> Any:
+    if task.need == "amplitudes":
         return None
-    circuit = lower(program, all(orbit.is_diagonal for orbit in task.orbits))
-    if circuit is None or (depth := circuit.links.depth) > MAX_BITS // 2:
+    circuit = lower(task.program, all(orbit.is_diagonal for orbit in task.orbits))
+    if circuit is None or circuit.links.depth > MAX_BITS // 2:
         return None
-    # A graph with this many edges has a dense part, whose cones have no narrow order.
-    tangled = len(circuit.links.edges) > MAX_BITS * n and depth > 1
+    links, limit = circuit.links, min(rival, most)
+    cycles = len(links.edges) - links.num_nodes + 1
+    if links.num_nodes <= _SMALL and _CYCLE * cycles * links.depth > rival:
+        return None
     if task.need == "shots":
-        hopeless = tangled or task.shots * n * (DRAW * depth + 1e-9 * 2**depth) > limit
-        return None if hopeless else _Shots(circuit, task.shots, patience)
+        return _Shots(circuit, Sampler(links, task.shots, limit))
     if task.need == "moments":
-        return (
-            None
-            if tangled or _weights_seconds(circuit) > limit
-            else _Moments(circuit, task, patience)
-        )
-    return None if tangled else _Orbits.cheapest(circuit, task, limit)
-
-
-def _weights_seconds(circuit: Circuit) -> float:
-    """Return the least time that the moments can take, which is theirs on a tree."""
-    links = circuit.links
-    return _WHOLE + links.num_nodes * len(links.edges) * (3e-8 + 4e-10 * 4**links.depth)
+        return _Moments(circuit, task, limit)
+    if links.depth > 1 and is_tangled(links):
+        return None
+    if task.need == "jacobian":
+        local = not any(any(pinned(orbit).counts) for orbit in task.orbits)
+        return _Orbits(circuit, task, limit, set(), None) if local else None
+    return _cheapest(circuit, task, limit)
 
 
 class _Shots:
-    def __init__(self, circuit: Circuit, shots: int, patience: float) -> None:
-        self.circuit, self.sampler = circuit, Sampler(circuit.links, shots, patience)
-        self.seconds, self.size = self.sampler.seconds, self.sampler.size
+    def __init__(self, circuit: Circuit, sampler: Sampler) -> None:
+        self.circuit, self.sampler = circuit, sampler
+        self.seconds, self.size = sampler.seconds, sampler.size
 
     def sample(self, params: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return self.sampler.sample(self.circuit.bind(params), rng)
 
 
 class _Moments:
-    def __init__(self, circuit: Circuit, task: Task, patience: float) -> None:
+    def __init__(self, circuit: Circuit, task: Task, limit: float) -> None:
         n, arcs = task.program.num_qubits, split_arcs(task.program.graph)
         keys, pair = np.unique(pair_keys(arcs.ends, n), return_inverse=True)
         self.circuit, self.ising = circuit, np.bincount(pair, arcs.weights, len(keys))
-        self.weights = Weights(circuit.links, np.column_stack(np.divmod(keys, n)), False, patience)
-        # Reading M1-M3 takes Krawtchouk tables of exact integers.
-        self.seconds, self.size = self.weights.seconds, self.weights.size + 200 * n * n
+        self.weights = Weights(
+            circuit.links, np.column_stack(np.divmod(keys, n)), "Z", False, limit
+        )
+        self.seconds, self.size = self.weights.seconds, self.weights.size
 
     def moments(self, params: np.ndarray) -> Moments:
-        table = self.weights.evaluate(self.circuit.bind(params), "Z")[0]
-        n = len(table) - 1
-        return Moments(
-            table[:, 0].copy(), table[:, 1 : n + 1].copy(), table[:, n + 1 :] @ self.ising
-        )
+        table = self.weights.evaluate(self.circuit.bind(params))[0]
+        spins, pairs = np.split(table[:, 1:], [len(table) - 1], axis=1)
+        return Moments(table[:, 0].copy(), spins.copy(), pairs @ self.ising)
 
 
-class _Orbits:
-    """Orbits in parts, each with its positions and the way to read it."""
+def _cheapest(circuit: Circuit, task: Task, limit: float) -> "_Orbits | None":
+    """Read orbits with free letters from the weights, or else only the light ones from pairs."""
+    links, graph, gradients = circuit.links, task.program.graph, task.need == "gradients"
+    free = {o for o in task.orbits if follows_from_table(o) and count_strings(o, graph) > 1}
+    light = {orbit for orbit in free if orbit.weight <= 2}
 
-    def __init__(self, circuit: Circuit, task: Task, parts: list[tuple[list[int], Any]]) -> None:
-        self.circuit, self.parts = circuit, parts
-        self.shapes = [(task.program.num_qubits,) * orbit.order for orbit in task.orbits]
-        self.seconds = sum(part.seconds for _, part in parts)
-        self.size = sum(part.size for _, part in parts)
+    def weights(orbits: list[Orbit], pairs: np.ndarray) -> Weights:
+        return Weights(links, pairs, orbits[0].letters[0], gradients, limit)
 
-    @classmethod
-    def cheapest(cls, circuit: Circuit, task: Task, limit: float) -> "_Orbits | None":
-        """Return the better of all orbits by strings, and those with free letters by weights."""
-        graph, links, gradients = task.program.graph, circuit.links, task.need == "gradients"
-        sizes, everything = np.array([graph.num_nodes]), list(range(len(task.orbits)))
+    def correlations(orbits: list[Orbit], pairs: np.ndarray) -> Correlations:
+        return Correlations(links, pairs, orbits, gradients, limit)
 
-        def by_strings(positions: list[int], limit: float) -> list[tuple[list[int], Any]] | None:
-            orbits = [task.orbits[k] for k in positions]
-            if not _can_list(orbits, task, limit):
-                return None
-            options = {"gradients": gradients, "limit": limit}
-            return (
-                [(positions, ByStrings(links, graph, orbits, sizes, **options))] if orbits else []
-            )
-
-        plans = []
-        free = [k for k in everything if follows_from_weights(pinned(task.orbits[k]))]
-        orbits = [task.orbits[k] for k in free]
-        if (
-            sum(count_strings(o, graph) for o in orbits) > len(free)
-            and _weights_seconds(circuit) < limit
-        ):
-            patience = min(_PATIENCE, limit / 8)
-            part = ByWeights(links, graph, orbits, gradients=gradients, patience=patience)
-            rest = sorted({*everything} - {*free})
-            if (parts := by_strings(rest, limit) if part.seconds < limit else []) is not None:
-                plans.append(cls(circuit, task, [(free, part), *parts]))
-                limit = min(limit, plans[0].seconds) if fits(plans[0].size) else limit
-        if (parts := by_strings(everything, limit)) is not None:
-            plans.append(cls(circuit, task, parts))
-        return min(plans, key=lambda plan: (not fits(plan.size), plan.seconds), default=None)
-
-    def evaluate(self, params: np.ndarray) -> Evaluation:
-        values, pull = self.at(self.circuit.bind(params))
-        return Evaluation(values, lambda cotangents: self.circuit.pull(params, pull(cotangents)))
-
-    def at(self, gates: Gates) -> tuple[list[np.ndarray], Any]:
-        """Return the values, and the map from their cotangents to the gradient by the gates."""
-        values: list[Any] = [None] * len(self.shapes)
-        pulls = []
-        for positions, part in self.parts:
-            found, pull = part.evaluate(gates)
-            pulls.append((positions, pull))
-            for position, value in zip(positions, found, strict=True):
-                values[position] = value.reshape(self.shapes[position])[()]
-
-        def pullback(cotangents: Sequence[np.ndarray]) -> Gates:
-            slopes = [pull([cotangents[k] for k in positions]) for positions, pull in pulls]
-            return functools.reduce(Gates.plus, slopes)
-
-        return values, pullback
+    plans = []
+    ways: list[tuple[set[Orbit], Any]] = [(light, correlations), (free, weights)][: 1 + bool(free)]
+    for tabled, source in ways if free == light else ways[::-1]:
+        if _can_list([orbit for orbit in task.orbits if orbit not in tabled], task, limit):
+            plans.append(plan := _Orbits(circuit, task, limit, tabled, source))
+            limit = min(limit, plan.seconds) if fits(plan.size) else limit
+    return min(plans, key=lambda plan: (not fits(plan.size), plan.seconds), default=None)
 
 
 def _can_list(orbits: list[Orbit], task: Task, limit: float) -> bool:
     """Return whether listing the strings, and starting a cone for each heavy one, is affordable."""
-    graph = task.program.graph
-    counts = [count_strings(orbit, graph) for orbit in orbits]
-    if max(counts, default=0) > MAX_TERMS:
-        return False
-    sites = sum(count * orbit.weight for orbit, count in zip(orbits, counts, strict=True))
-    heavy = sum(
-        c * orbit.weight for orbit, c in zip(orbits, counts, strict=True) if orbit.weight > 2
-    )
-    size = 150 * sum(counts) + 50 * sites + 24 * sum(graph.num_nodes**o.order for o in orbits)
-    return 2 * listing_seconds(orbits, graph) + 3e-6 * heavy < limit and fits(size)
+    graph, size, seconds = task.program.graph, 0, 0.0
+    for orbit in orbits:
+        if (count := count_strings(orbit, graph)) > MAX_TERMS:
+            return False
+        size += count * (150 + 50 * orbit.weight) + 24 * graph.num_nodes**orbit.order
+        seconds += 3e-6 * count * orbit.weight * (orbit.weight > 2)
+    return seconds + 2 * listing_seconds(orbits, graph) < limit and fits(size)
+
+
+class _Orbits:
+    """Orbits in parts: each letter's `tabled` ones by a table from `source`, others by strings."""
+
+    def __init__(
+        self, circuit: Circuit, task: Task, limit: float, tabled: set[Orbit], source: Any
+    ) -> None:
+        self.circuit, graph = circuit, task.program.graph
+        self.shapes = [(graph.num_nodes,) * orbit.order for orbit in task.orbits]
+        groups: dict[str, list[int]] = {}
+        for position, orbit in enumerate(task.orbits):
+            groups.setdefault(orbit.letters[0] if orbit in tabled else "", []).append(position)
+        self.parts: list[tuple[list[int], Any]] = []
+        self.seconds, self.size = 0.0, 0
+        for letter, positions in sorted(groups.items(), reverse=True):
+            orbits = [task.orbits[k] for k in positions]
+            part: ByTable | ByStrings
+            if letter:
+                part = ByTable(graph, orbits, functools.partial(source, orbits))
+            else:
+                options = {"gradients": task.need != "values", "limit": limit}
+                part = ByStrings(
+                    circuit.links, graph, orbits, np.array([graph.num_nodes]), **options
+                )
+            self.parts.append((positions, part))
+            self.seconds, self.size = self.seconds + part.seconds, self.size + part.size
+            if self.seconds >= limit:
+                break
+
+    def evaluate(self, params: np.ndarray) -> Evaluation:
+        gates, values = self.circuit.bind(params), dict[int, np.ndarray]()
+        pulls: list[tuple[list[int], Callable]] = []
+        for positions, part in self.parts:
+            found, pull = part.evaluate(gates)
+            values.update(zip(positions, found, strict=True))
+            pulls.append((positions, pull))
+
+        def pullback(cotangents: Sequence[np.ndarray]) -> np.ndarray:
+            wanted = [([cotangents[k] for k in positions], pull) for positions, pull in pulls]
+            slopes = [pull(own) for own, pull in wanted if any(map(np.any, own))]
+            return (
+                self.circuit.pull(params, functools.reduce(Gates.plus, slopes))
+                if slopes
+                else 0 * params
+            )
+
+        return Evaluation([values[k].reshape(s)[()] for k, s in enumerate(self.shapes)], pullback)
+
+    def jacobian(self, params: np.ndarray) -> list[np.ndarray]:
+        found = jacobians(self.circuit, self.parts[0][1], params)
+        return [own.reshape(*s, len(params)) for own, s in zip(found, self.shapes, strict=True)]

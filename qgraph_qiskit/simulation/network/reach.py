@@ -4,6 +4,7 @@ import numpy as np
 
 from qgraph_qiskit.simulation.network.circuit import Links
 from qgraph_qiskit.simulation.network.gates import kernel
+from qgraph_qiskit.simulation.statevector.simd import helper
 
 
 @kernel
@@ -12,6 +13,8 @@ def has_cycle(links: Links, sites: np.ndarray) -> np.ndarray:
     n, depth = len(links.starts) - 1, links.present.shape[1]
     seen, parents, members = np.full(n, -1), np.full(n, -1), np.full(n, -1)
     result = np.zeros(len(sites), np.bool_)
+    if _is_forest(links):
+        return result
     for row in range(len(sites)):
         count, found = 1 + (sites[row, 1] >= 0), False
         for k in range(count):
@@ -35,6 +38,41 @@ def has_cycle(links: Links, sites: np.ndarray) -> np.ndarray:
     return result
 
 
+@helper
+def _is_forest(links: Links) -> bool:
+    roots = np.arange(len(links.starts))
+    for edge in range(len(links.edges)):
+        first, second = _root(roots, links.edges[edge, 0]), _root(roots, links.edges[edge, 1])
+        if first == second:
+            return False
+        roots[second] = first
+    return True
+
+
+@helper
+def _root(roots: np.ndarray, node: int) -> int:
+    while roots[node] != node:
+        roots[node] = roots[roots[node]]
+        node = roots[node]
+    return node
+
+
+@helper
+def _grow(
+    links: Links, steps: int, mark: int, seen: np.ndarray, members: np.ndarray, count: int
+) -> int:
+    """Add to the first `count` members, and mark, all within so many steps. Return their number."""
+    done = 0
+    for _ in range(steps):
+        for k in range(done, count):
+            for arc in range(links.starts[members[k]], links.starts[members[k] + 1]):
+                other = links.neighbours[arc]
+                if seen[other] != mark:
+                    seen[other], members[count], count = mark, other, count + 1
+            done += 1
+    return count
+
+
 @kernel
 def are_apart(links: Links, pairs: np.ndarray) -> np.ndarray:
     """Return whether each pair is more than twice the depth apart.
@@ -43,18 +81,38 @@ def are_apart(links: Links, pairs: np.ndarray) -> np.ndarray:
     """
     n, depth = len(links.starts) - 1, links.present.shape[1]
     seen, members = np.full(n, -1), np.full(n, -1)
-    result, source, search = np.zeros(len(pairs), np.bool_), -1, 0
+    result, search = np.zeros(len(pairs), np.bool_), 0
     for row in range(len(pairs)):
-        if pairs[row, 0] != source:
-            source, done, count = pairs[row, 0], 0, 1
-            search = seen[source] = row
-            members[0] = source
-            for _ in range(2 * depth):
-                for k in range(done, count):
-                    for arc in range(links.starts[members[k]], links.starts[members[k] + 1]):
-                        other = links.neighbours[arc]
-                        if seen[other] != search:
-                            seen[other], members[count], count = search, other, count + 1
-                    done += 1
+        if pairs[row, 0] != members[0]:
+            members[0], seen[pairs[row, 0]], search = pairs[row, 0], row, row
+            _grow(links, 2 * depth, row, seen, members, np.intp(1))
         result[row] = seen[pairs[row, 1]] != search
     return result
+
+
+@kernel
+def claim(links: Links, nodes: np.ndarray, spans: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Take each span of `nodes` whose cone meets that of none taken before.
+
+    Returns:
+        Whether each span is taken, and for each node 0, or which cone it is in, counted from 1.
+    """
+    n, depth = len(links.starts) - 1, links.present.shape[1]
+    seen, members, parts = np.full(n, -1), np.full(n, -1), np.full(n, 0)
+    taken, number = np.zeros(len(spans), np.bool_), 0
+    for row in range(len(spans)):
+        count, met = np.intp(0), 0
+        for node in nodes[spans[row, 0] : spans[row, 1]]:
+            met |= parts[node]
+            if seen[node] != row:
+                seen[node], members[count], count = row, node, count + 1
+        if met:
+            continue
+        count = _grow(links, depth, row, seen, members, count)
+        for k in range(count):
+            met |= parts[members[k]]
+        if not met:
+            taken[row], number = True, number + 1
+            for k in range(count):
+                parts[members[k]] = number
+    return taken, parts

@@ -1,18 +1,15 @@
-"""Orbits as linear maps: of the values of their strings, or of the moments by Hamming weight."""
+"""Orbits as linear maps: of the values of their strings, or of a table of sums of them."""
 
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from qgraph_qiskit.graphs import Graph
-from qgraph_qiskit.measurement import weight_kernel
 from qgraph_qiskit.simulation.counting import count_assignments
 from qgraph_qiskit.simulation.network.circuit import Links, pair_keys
 from qgraph_qiskit.simulation.network.gates import Gates
 from qgraph_qiskit.simulation.network.means import Means
-from qgraph_qiskit.simulation.network.weights import Weights
 from qgraph_qiskit.simulation.sums import sum_by_row
 from qgraph_qiskit.symmetry import Orbit
 
@@ -119,62 +116,68 @@ def _skeleton(orbit: Orbit) -> tuple:
     return orbit.input, orbit.input_indices, orbit.output_indices, orbit.num_indices
 
 
-def follows_from_weights(orbit: Orbit) -> bool:
+def follows_from_table(orbit: Orbit) -> bool:
     """Return whether the orbit has free letters, all of one kind, and one index or one arc."""
     return (
-        any(orbit.counts)
+        any(pinned(orbit).counts)
         and len(set(orbit.letters)) == 1
         and (orbit.num_indices < 2 or orbit.num_indices == len(set(orbit.input_indices)) == 2)
     )
 
 
-class ByWeights:
-    """Orbits that follow from the weights. The options are those of `Weights`."""
+class ByTable:
+    """Orbits of one letter, from a table with a column for no node, each node and some pairs.
 
-    def __init__(self, links: Links, graph: Graph, orbits: Sequence[Orbit], **options: Any) -> None:
-        n, self.orbits = graph.num_nodes, orbits
+    Args:
+        graph: The graph.
+        orbits: What to measure; see `follows_from_table`.
+        source: Makes the `Weights` or `Correlations` for the pairs.
+    """
+
+    def __init__(
+        self, graph: Graph, orbits: list[Orbit], source: Callable[[np.ndarray], Any]
+    ) -> None:
+        self.num_nodes = n = graph.num_nodes
+        self.orbits = list(map(_in_z, orbits))
         sums = {
             key: _assigned(orbit, graph, np.array([n]))
             for key, orbit in {_skeleton(orbit): orbit for orbit in orbits}.items()
         }
         arcs = [pair_keys(item.nodes, n) for item in sums.values() if item.nodes.shape[1] == 2]
         keys = np.unique(np.concatenate([np.empty(0, np.intp), *arcs]))
-        # For each subset of an assignment's indices, the column of the moments that it reads.
+        # For each subset of an assignment's indices, the column that it reads.
         self.sums = {}
         for key, item in sums.items():
             columns = [0 * item.entries, *(1 + item.nodes.T)]
             if len(columns) == 3:
                 columns.append(1 + n + keys.searchsorted(pair_keys(item.nodes, n)))
             self.sums[key] = item, np.array(columns)
-        self.weights = Weights(links, np.column_stack(np.divmod(keys, n)), **options)
-        self.letters = sorted({orbit.letters[0] for orbit in orbits})
-        self.seconds = len(self.letters) * self.weights.seconds
-        self.seconds += len(orbits) * (_ORBIT + 1e-9 * n * (n + len(keys)))
-        self.size = self.weights.size * len(self.letters)
+        self.source = source(np.column_stack(np.divmod(keys, n)))
+        self.seconds = self.source.seconds + len(orbits) * (_ORBIT + _SITE * (n + len(keys)))
+        self.size = self.source.size + sum(24 * item.norms.size for item in sums.values())
 
     def evaluate(self, gates: Gates) -> tuple[list[np.ndarray], Pullback]:
         """Return each orbit's flat normalised value, and the pullback to the gates."""
-        found = {letter: self.weights.evaluate(gates, letter) for letter in self.letters}
-        n, values = self.weights.links.num_nodes, []
-        for orbit in self.orbits:
-            item, columns = self.sums[_skeleton(orbit)]
-            by_subset = weight_kernel(in_z(orbit), n) @ found[orbit.letters[0]][0]
-            values.append(item.of(np.take_along_axis(by_subset, columns, 1).sum(axis=0)))
+        (table, pull), values = self.source.evaluate(gates), []
+        kernels = [self.source.kernel(orbit, self.num_nodes) for orbit in self.orbits]
+        reads = [self.sums[_skeleton(orbit)] for orbit in self.orbits]
+        for kernel, (item, columns) in zip(kernels, reads, strict=True):
+            values.append(item.of(np.take_along_axis(kernel @ table, columns, 1).sum(axis=0)))
 
         def pullback(cotangents: Sequence[np.ndarray]) -> Gates:
-            slopes = {letter: np.zeros_like(table) for letter, (table, _) in found.items()}
-            for orbit, cotangent in zip(self.orbits, cotangents, strict=True):
+            slopes = np.zeros_like(table)
+            for kernel, (item, columns), cotangent in zip(kernels, reads, cotangents, strict=True):
                 if np.any(cotangent):
-                    (item, columns), slope = self.sums[_skeleton(orbit)], slopes[orbit.letters[0]]
                     shares = item.pull(cotangent)
-                    by_subset = [np.bincount(row, shares, slope.shape[1]) for row in columns]
-                    slope += weight_kernel(in_z(orbit), n).T @ by_subset
-            return functools.reduce(Gates.plus, [found[key][1](slopes[key]) for key in slopes])
+                    slopes += kernel.T @ [
+                        np.bincount(row, shares, table.shape[1]) for row in columns
+                    ]
+            return pull(slopes)
 
         return values, pullback
 
 
-def in_z(orbit: Orbit) -> Orbit:
+def _in_z(orbit: Orbit) -> Orbit:
     """Return an orbit of one letter, spelt with Z."""
     pins, counts = orbit.pins.replace(orbit.letters[0], "Z"), (0, 0, sum(orbit.counts))
     return Orbit.from_pattern(orbit.pattern._replace(pins=pins, counts=counts))

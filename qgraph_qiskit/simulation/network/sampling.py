@@ -31,7 +31,7 @@ from qgraph_qiskit.simulation.network.tape import (
 from qgraph_qiskit.simulation.network.whole import BATCH, leaves
 
 # Rough seconds to draw one bit, and to plan one step of a sweep.
-DRAW, _WALK = 1.5e-8, 3e-6
+_DRAW, _WALK = 1.5e-8, 3e-6
 # Shots are handed out in blocks of about so many seconds, and of at most so many bits.
 _BLOCK_SECONDS, _BLOCK_BITS = 0.02, 2**20
 
@@ -42,16 +42,23 @@ class Sampler:
     Args:
         links: The coupled qubits.
         shots: How many to draw.
-        patience: The most seconds to spend on the search for a good order.
+        limit: No plan is made if even a tree would take more seconds.
 
     Attributes:
         seconds: The rough time on one core; infinite if the graph is too tangled for any plan.
         size: The bytes needed.
     """
 
-    def __init__(self, links: Links, shots: int, patience: float) -> None:
+    def __init__(self, links: Links, shots: int, limit: float) -> None:
         self.links, self.shots, n, depth = links, shots, links.num_nodes, links.depth
-        self.seconds, self.size = math.inf, 0
+        self.seconds = whole.LEAST_SECONDS + n * depth**2 * 3 * _WALK
+        self.seconds += shots * n * (_DRAW * depth + 1e-8 * 2**depth)
+        self.size, patience = shots * n, whole.patience(limit)
+        if self.seconds >= limit:
+            return
+        self.seconds = math.inf
+        if whole.is_tangled(links):
+            return
         tape, _, found, attempt = best_plan(self._network(depth, 0), False, patience, 4.0 * shots)
         if not found:
             return
@@ -67,10 +74,10 @@ class Sampler:
             tape = _walk(tape, n)
             self._sweeps.append((tape, schedule(tape), (widths, np.zeros_like(widths))))
         self._each = sum(work.seconds for _, work, _ in self._sweeps) + (
-            DRAW * n * depth * 2**self.bits
+            _DRAW * n * depth * 2**self.bits
         )
         steps = sum(len(tape.steps) for tape, *_ in self._sweeps)
-        self.seconds = self._each * -(-shots >> self.bits) + _WALK * steps
+        self.seconds = self._each * -(-shots >> self.bits) + _WALK * steps + whole.LEAST_SECONDS
         self._arena = max(work.size for _, work, _ in self._sweeps)
         each = 8 * self._arena + 32 * max(_BLOCK_BITS, n << self.bits)
         self.size = threads() * each + 200 * steps + shots * n

@@ -12,7 +12,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from qgraph_qiskit._util.memory import fits
 from qgraph_qiskit._util.threads import checkpoint, spread, threads
+from qgraph_qiskit.measurement import weight_kernel
 from qgraph_qiskit.simulation.network import whole
 from qgraph_qiskit.simulation.network.circuit import Links
 from qgraph_qiskit.simulation.network.contraction import PLANNING, best_plan, plan
@@ -31,18 +33,29 @@ class Weights:
     Args:
         links: The coupled qubits.
         pairs: Shape (p, 2): the distinct pairs of nodes whose products are wanted.
+        letter: What is measured on every node.
         gradients: Whether the pullback will be used.
-        patience: The most seconds to spend on the search for a good order.
+        limit: No plan is made if even a tree would take more seconds.
 
     Attributes:
         seconds: The rough time on one core; infinite if the graph is too tangled for any plan.
         size: The bytes needed.
     """
 
-    def __init__(self, links: Links, pairs: np.ndarray, gradients: bool, patience: float) -> None:
-        self.links, self.pairs, n = links, pairs, links.num_nodes
-        self.num_angles = (n + 1) // 2 + 1
-        self.seconds, self.size = math.inf, 0
+    kernel = staticmethod(weight_kernel)
+
+    def __init__(
+        self, links: Links, pairs: np.ndarray, letter: str, gradients: bool, limit: float
+    ) -> None:
+        self.links, self.pairs, self.letter, n = links, pairs, letter, links.num_nodes
+        self.num_angles, patience = (n + 1) // 2 + 1, whole.patience(limit)
+        self.seconds = whole.LEAST_SECONDS + n * len(links.edges) * (6e-8 + 8e-10 * 4**links.depth)
+        self.size = self._tables = 100 * self.num_angles * (1 + 2 * n + len(pairs))
+        if self.seconds >= limit or not fits(self.size):
+            return
+        self.seconds = math.inf
+        if whole.is_tangled(links):
+            return
         tape, _, found, attempt = best_plan(
             self._network(0), False, patience, 3.0 * self.num_angles
         )
@@ -84,21 +97,18 @@ class Weights:
         self._passes = [(tape, schedule(tape)) for tape in tapes]
         runs = -(-self.num_angles // self.batch)
         self.seconds = runs * sum(work.seconds for _, work in self._passes)
-        self.seconds += 8 * PLANNING * len(tape.inputs)
+        self.seconds += whole.LEAST_SECONDS + 8 * PLANNING * len(tape.inputs)
         self._arena = 8 * self._passes[-1][1].size
-        columns = 1 + self.links.num_nodes + len(self.pairs)
-        self.size = threads() * (self._arena + 64 * end) + 100 * self.num_angles * columns
+        self.size = threads() * (self._arena + 64 * end) + self._tables
         self.size += 200 * len(tapes[-1].steps)
 
-    def evaluate(
-        self, gates: Gates, letter: str
-    ) -> tuple[np.ndarray, Callable[[np.ndarray], Gates]]:
-        """Return the moments of one letter's outcomes z, and the pullback to the gates.
+    def evaluate(self, gates: Gates) -> tuple[np.ndarray, Callable[[np.ndarray], Gates]]:
+        """Return the moments of the outcomes z, and the pullback to the gates.
 
         Row w, of n + 1, holds the chance of weight w, E[1_w z] of each node, and E[1_w z z] of each
         pair.
         """
-        n, depth, code = self.links.num_nodes, self.links.depth, "IXYZ".index(letter)
+        n, depth, code = self.links.num_nodes, self.links.depth, "IXYZ".index(self.letter)
         table, (_, phases, ones, result, end) = table_of(gates), self._addresses(self.batch)
         letters = table[: 16 * n * (depth + 1)].reshape(n, depth + 1, 4, 4)[:, -1]
         projectors = (letters[:, None, 0] + _SPINS[:, None] * letters[:, None, code]) / 2

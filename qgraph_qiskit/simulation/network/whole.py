@@ -10,11 +10,23 @@ from typing import Any
 import numpy as np
 
 from qgraph_qiskit.simulation.network.circuit import Links
-from qgraph_qiskit.simulation.network.ordering import Network
+from qgraph_qiskit.simulation.network.ordering import MAX_BITS, Network
 
 BATCH = 1
 # A batch grows beyond one only while a thread's arena stays below so many bytes.
 BATCH_BYTES = 2**28
+# Planning and running any such network takes at least about so long.
+LEAST_SECONDS = 2e-3
+
+
+def patience(limit: float) -> float:
+    """Return how long to search for a good order, if a run beyond `limit` seconds is no use."""
+    return min(0.1, limit / 30)
+
+
+def is_tangled(links: Links) -> bool:
+    """Return whether there are so many edges that some part of the graph has no narrow order."""
+    return len(links.edges) > MAX_BITS * links.num_nodes
 
 
 def leaves(addresses: Any, *variables: tuple[Any, int]) -> np.ndarray:
