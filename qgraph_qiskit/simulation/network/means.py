@@ -42,6 +42,9 @@ class Means:
         [[-1.0, 1.0], [-1.0]]
     """
 
+    seconds: float
+    size: int
+
     def __init__(
         self,
         links: Links,

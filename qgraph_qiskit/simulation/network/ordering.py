@@ -28,7 +28,7 @@ class Network(NamedTuple):
     widths: np.ndarray
     nodes: np.ndarray
     leaves: np.ndarray
-    root: int
+    root: int | np.intp
 
 
 class _Rows(NamedTuple):
