@@ -1,9 +1,9 @@
 """Exact values of deep circuits on large sparse graphs, through `qg.exact` and `qg.Model`.
 
-Our times include converting the graph and all set-up, with empty caches. Each peer goes up its
-settings until it is within the stated error of the exact value, or a run takes four seconds; the
-table has its last run and that run's error. Aer's state vector gets a ready circuit for a tree of
-24 nodes, at its best fusion width and thread count, and only produces the state.
+Our times include all set-up, with empty caches. Each peer goes up its settings until it is within
+1e-3 of the exact value (1e-6 on the tree), or a run takes four seconds; the table has its last run
+and that run's error. Aer's state vector gets a ready circuit for a tree of 24 nodes, at its best
+fusion width and thread count, and only produces the state.
 """
 
 import time
