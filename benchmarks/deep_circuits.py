@@ -86,7 +86,7 @@ def tree_peers() -> Iterator[Row]:
 
 
 def molecules() -> Iterator[Row]:
-    """Yield X, Y and Z of every atom of NCI1. Light cones get a sample, and their time is scaled."""
+    """Yield X, Y and Z of every atom of NCI1. Light cones get a sample, whose time is scaled."""
     if not (path := DATA / "tu" / "NCI1.zip").exists():
         return
     graphs, orbits = list(qg.read_graphs(path)), [f"{letter}[i] -> i" for letter in "XYZ"]
