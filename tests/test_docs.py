@@ -18,6 +18,8 @@ def code_of(page):
 def skip_without_extras(code):
     if "torch" in code:
         pytest.importorskip("torch_geometric")
+    if "smiles" in code.lower():
+        pytest.importorskip("rdkit")
     if "dask" in code:
         pytest.importorskip("distributed")
 

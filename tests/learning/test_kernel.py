@@ -143,6 +143,8 @@ def test_explanations_point_at_the_node_that_counts():
     path = qg.Graph(nx.path_graph(6), features={"kind": [*"010201"], "mass": np.full(6, 1e6)})
     (effects, alone) = regressor.explain([path, path.subgraph([0])])
     assert (effects.argmax(), alone.shape) == (3, (1,))
+    left = regressor.predict([path, path.subgraph([0])]) - [effects.sum(), alone.sum()]
+    assert_allclose(left[0], left[1], atol=1e-6)
 
 
 def test_classes_of_any_number_and_targets_of_several_columns():

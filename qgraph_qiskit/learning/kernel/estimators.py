@@ -15,7 +15,7 @@ from qgraph_qiskit._util.memory import fits
 from qgraph_qiskit.learning.base import class_indicators, require_targets
 from qgraph_qiskit.learning.kernel.features import NodeEstimator
 from qgraph_qiskit.learning.kernel.inputs import EDGE_COLUMNS, NODE_COLUMNS
-from qgraph_qiskit.learning.kernel.pooling import POOLS, pool, pool_without_each
+from qgraph_qiskit.learning.kernel.pooling import POOLS, node_shares
 from qgraph_qiskit.learning.kernel.process import Process, fit_process
 from qgraph_qiskit.learning.kernel.scales import POOL_WEIGHTS, fit_scales
 
@@ -73,18 +73,17 @@ class KernelPredictor(NodeEstimator):
         return self
 
     def explain(self, X: Any) -> list[np.ndarray]:
-        """Return how much each node raises its graph's prediction, or each class's score.
+        """Return how much each node adds to its graph's prediction, or to each class's score.
 
-        That is the prediction less the one with the node's outputs left out of the pooling. They
-        also describe its neighbours, and the effects need not add up. A lone node is compared
-        with the training mean.
+        These are integrated gradients (Sundararajan et al., 2017): a graph's effects add up to its
+        prediction less that for the training set's mean features. A node's outputs also describe
+        its neighbours.
         """
         process, effects = self._process(), []
         for outputs in self.node_outputs(X):
-            rows = np.ascontiguousarray(outputs.T)
-            whole = process.mean(pool(rows, np.array([0, len(outputs)])))
-            rest = process.mean(pool_without_each(rows)) if len(outputs) > 1 else process.intercept
-            effects.append(self._shaped(whole - rest))
+            shares = node_shares(outputs, process.offset)
+            slopes = process.mean_slopes(process.offset + shares.sum(axis=0))
+            effects.append(self._shaped(shares @ slopes))
         return effects
 
     def _process(self) -> Process:

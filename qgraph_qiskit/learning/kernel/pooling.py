@@ -44,10 +44,14 @@ def pull_pool(
     return result
 
 
-def pool_without_each(outputs: np.ndarray) -> np.ndarray:
-    """Return, for each node of one graph of two or more, the pooled row of the other nodes."""
-    values, count = outputs.T, outputs.shape[1]
-    ranked, sums = np.sort(values, axis=0), values.sum(axis=0) - values
-    highs = np.where(values == ranked[-1], ranked[-2], ranked[-1])
-    lows = np.where(values == ranked[0], ranked[1], ranked[0])
-    return np.column_stack([sums, sums / (count - 1), highs, lows, np.full(count, count - 1)])
+def node_shares(outputs: np.ndarray, reference: np.ndarray) -> np.ndarray:
+    """Split one graph's pooled row less a reference row among its nodes, as (nodes, columns).
+
+    An extreme belongs to the nodes that reach it, and the rest of the reference to all alike.
+    """
+    count, (sums, means, highs, lows) = len(outputs), np.split(reference[:-1], 4)
+    parts = [outputs - sums / count, (outputs - means) / count]
+    for extreme, usual in ((outputs.max(axis=0), highs), (outputs.min(axis=0), lows)):
+        reached = abs(outputs - extreme) < 1e-12
+        parts.append(reached / reached.sum(axis=0) * (extreme - usual))
+    return np.column_stack([*parts, np.full(count, 1 - reference[-1] / count)])

@@ -57,6 +57,14 @@ class Process:
         left = np.maximum(1 - np.concatenate(known), 0) + self.noise
         return np.sqrt(left)[:, None] * self.amplitude
 
+    def mean_slopes(self, row: np.ndarray) -> np.ndarray:
+        """Return the (columns, targets) gradient, averaged on the line from `offset` to a row."""
+        points, weights = np.polynomial.legendre.leggauss(48)
+        path = np.outer((points + 1) / 2, (row - self.offset) * self.factor)
+        decay = matern(squared_distances(path, self.centres))[1] * weights[:, None] / 2
+        slopes = self.centres.T @ (decay.sum(axis=0)[:, None] * self.coef)
+        return self.factor[:, None] * (slopes - path.T @ (decay @ self.coef))
+
     def _kernels(self, table: np.ndarray) -> Iterator[np.ndarray]:
         for start in range(0, len(table), _ROWS_AT_ONCE):
             rows = (table[start : start + _ROWS_AT_ONCE] - self.offset) * self.factor
