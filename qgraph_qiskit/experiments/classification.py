@@ -137,7 +137,10 @@ def _views(graphs: list[Graph], seeds: np.ndarray) -> list[pd.DataFrame]:
 def _node_tables(graphs: list[Graph], seeds: np.ndarray) -> list[np.ndarray]:
     """Return each graph's node outputs, from the same circuits as `_views`."""
     steps = [QuantumGraphFeatures(random_state=seed).fit(graphs) for seed in seeds]
-    outputs = [Model(step.encoding_, NODE_OBSERVABLES)(graphs, step.params_) for step in steps]
+    outputs = [
+        Model(step.encoding_, NODE_OBSERVABLES, check_categories=False)(graphs, step.params_)
+        for step in steps
+    ]
     return [np.hstack(parts) for parts in zip(*outputs, strict=True)]
 
 

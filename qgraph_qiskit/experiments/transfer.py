@@ -11,7 +11,7 @@ from sklearn.model_selection import train_test_split
 
 from qgraph_qiskit.experiments.classification import read_labelled
 from qgraph_qiskit.experiments.framework.config import DataConfig, Experiment, SamplingConfig
-from qgraph_qiskit.export import Report, format_table
+from qgraph_qiskit.export import Report, check_not_input, format_table
 from qgraph_qiskit.graphs import Graph
 from qgraph_qiskit.learning import QuantumGraphClassifier
 from qgraph_qiskit.learning.baselines import weisfeiler_lehman
@@ -49,6 +49,8 @@ class Config(Experiment):
 
 def run(config: Config) -> Report:
     """Return the accuracies on the held-out graphs, and a row for each of them."""
+    if config.model:
+        check_not_input(config.model, config.model_copy(update={"model": None}).inputs())
     graphs, classes = read_labelled(config.data)
     items = np.array(graphs, dtype=object)
     train, test, refit = _split(config, graphs, classes)

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 MAX_ENTRIES = 50_000_000
-# Below this, the squares and sums of squares behind values and their errors cannot overflow.
-MAX_MAGNITUDE = 1e100
+# Between these, the squares and reciprocals behind values and their errors cannot overflow.
+MIN_MAGNITUDE, MAX_MAGNITUDE = 1e-250, 1e100
 RESERVED_NAMES = frozenset("xIXYZ")
 _TABLE_SIZE = 2048
 
@@ -50,10 +50,11 @@ def real_array(values: ArrayLike, what: str) -> np.ndarray:
 def bounded_array(values: ArrayLike, what: str) -> np.ndarray:
     """Return weights or a feature's values as floats of a size that every engine can handle."""
     array = real_array(values, what)
-    if array.size and not -MAX_MAGNITUDE <= array.min() <= array.max() <= MAX_MAGNITUDE:
+    if (largest := np.abs(array).max(initial=0)) > MAX_MAGNITUDE or 0 < largest < MIN_MAGNITUDE:
         raise ValueError(
-            f"{what} must be at most {MAX_MAGNITUDE:g} in size, got {abs(array).max():g}. "
-            "Divide them by a common factor, and multiply the angles by it."
+            f"{what} must be at most {MAX_MAGNITUDE:g} in size, and not all below "
+            f"{MIN_MAGNITUDE:g}, got {largest:g}. Divide them by a common factor, and multiply the "
+            "angles by it."
         )
     return array
 

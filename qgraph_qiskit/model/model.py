@@ -63,7 +63,7 @@ class Model:
         backend: Any = None,
         shots: int | None = None,
         normalize: bool = True,
-        check_categories: bool = False,
+        check_categories: bool = True,
         **options: Any,
     ) -> None:
         if not isinstance(encoding, Encoding):

@@ -177,3 +177,11 @@ def test_an_absurd_depth_is_refused(qgraph, line):
     assert result.exit_code == 1 and "100000000" in result.stderr
     with pytest.raises(ValueError, match="layers"):
         qg.qaoa(10**8)
+
+
+def test_a_slow_command_shows_its_progress_even_in_a_log(qgraph, monkeypatch):
+    line, graphs = "features - --backend exact", "Dhc\n" * 40
+    monkeypatch.setattr("qgraph_qiskit._util.progress._SLOW", 1000)
+    assert qgraph(line, input=graphs).stderr == ""
+    monkeypatch.setattr("qgraph_qiskit._util.progress._SLOW", 0)
+    assert "40/40" in qgraph(line, input=graphs).stderr

@@ -264,7 +264,7 @@ def test_networkx_gets_everything(directed):
     assert (back, back.name, back.label) == (graph, "g", 0)
 
 
-@pytest.mark.parametrize("size", [1e308, -1e150])
+@pytest.mark.parametrize("size", [1e308, -1e150, 1e-310])
 def test_weights_that_would_overflow_are_refused(size):
     x = np.array([[0, size], [size, 0]])
     for data in (x, scipy.sparse.csr_array(x), nx.from_numpy_array(x)):
@@ -290,9 +290,13 @@ def test_a_category_that_no_graph_of_the_call_has_is_refused():
         lambda: qg.exact(encoding, carbon),
         lambda: qg.sample(encoding, [carbon, carbon], backend="native"),
         lambda: qg.distinguish([carbon, carbon], encoding),
+        lambda: qg.Model(qg.qaoa(1), [orbit])([carbon, carbon]),
+        lambda: qg.Model(encoding, ["Z"], backend="native")([carbon]),
     ):
         with pytest.raises(ValueError, match=r"category 'element=N'.*element=C"):
             call()
     assert qg.exact(qg.qaoa(1), carbon.with_categories(["element=N"]))[orbit] == 0
+    model = qg.Model(encoding, ["Z"], backend="native", shots=5)
+    assert model([carbon, mixed])[0] == model([carbon])[0] == 1
     first, second = qg.sample(encoding, [carbon, mixed], [np.pi / 2], 5, "native")
     assert (qg.estimate(first)["Z"], qg.estimate(second)["Z"]) == (1, 0)
