@@ -20,7 +20,7 @@ from benchmarks.chemprop_peer import fit_predict
 from benchmarks.harness import DATA, Row, best_time
 from qgraph_qiskit.experiments.commands.train import shown
 from qgraph_qiskit.export import format_table
-from qgraph_qiskit.learning.comparison import Comparison, summarize
+from qgraph_qiskit.learning.comparison import OURS, Comparison, summarize
 
 # Each set's file, label and repeats of five random folds.
 SETS = {
@@ -73,14 +73,42 @@ def rows(quick: bool) -> Iterator[Row]:
     yield Row(case, mine, "Chemprop at its defaults", time.perf_counter() - start, 10.0)
 
 
+def variants(study: Comparison) -> pd.DataFrame:
+    """Return the default's scores on five folds, and those of designs that differ in one thing."""
+    kind = type(study.estimator)
+    others = [name for name in study.graphs[0].features if not name.endswith("_charge")]
+    designs = {
+        OURS: kind(),
+        "untrained scales": kind(max_iter=0),
+        "depth 1 alone": kind(96),
+        "with 8 of depth 3": kind((96, 16, 8)),
+        "no partial charges": kind(channels=others),
+        "Z alone": kind(letters="Z"),
+    }
+    return study.run(study.splits(5, 1, 0), {k: study.fitted(v) for k, v in designs.items()})
+
+
+def on_shots(study: Comparison) -> pd.DataFrame:
+    """Return the Z-only form's score on one fold: exact, and both fitted and run on shots."""
+    kind = type(study.estimator)
+    designs = {"Z alone": kind(letters="Z"), "on shots": kind(backend="native", random_state=0)}
+    return study.run(study.splits(5, 1, 0)[:1], {k: study.fitted(v) for k, v in designs.items()})
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.molecules", description=__doc__)
     parser.add_argument("names", nargs="*", help=f"any of: {', '.join(SETS)}")
     parser.add_argument("--scaffold", action="store_true", help="split by Murcko scaffold")
+    parser.add_argument("--variants", action="store_true", help="compare other designs")
+    parser.add_argument("--shots", action="store_true", help="run the Z-only form on shots")
     parser.add_argument("--checkpoint", default="results/molecule-folds")
     options = parser.parse_args()
     for name in options.names or [n for n in SETS if SETS[n][1] or not options.scaffold]:
         study = comparison(name, options.checkpoint)
+        if options.shots or options.variants:
+            table = on_shots(study) if options.shots else shown(summarize(variants(study), 5))
+            print(f"\n{name}\n{format_table(table)}", flush=True)
+            continue
         splits = study.splits(5, SETS[name][2], 0, options.scaffold)
         results = [study.run(splits, study.methods())]
         if find_spec("chemprop") and not options.scaffold:

@@ -9,9 +9,9 @@ import numpy as np
 
 from qgraph_qiskit._util.cache import Memo
 from qgraph_qiskit.graphs import Graph
-from qgraph_qiskit.measurement import Estimates, Shots
+from qgraph_qiskit.measurement import Shots, estimate
 from qgraph_qiskit.model import Model
-from qgraph_qiskit.model.evaluators import combined, read_shots
+from qgraph_qiskit.model.evaluators import combined
 from qgraph_qiskit.symmetry.orbit import check_inputs
 
 # For a model at some angles on a graph, a place for the names and the values of the observables
@@ -73,8 +73,7 @@ def with_errors(
     if shots:
         result = model.from_shots(shots, params)
         # Only shots that were also taken at amplified noise can show that the signal is lost.
-        checked = ([own] if own.amplified else [] for own in shots)
-        require_signal([read_shots(own, model.readout.orbits, model.normalize) for own in checked])
+        require_signal([own.amplified and estimate(own, max_weight=2).signal_lost for own in shots])
         return result
     unique, rows = distinct(graphs)
     with naming_positions(model, graphs, params):
@@ -82,16 +81,16 @@ def with_errors(
             values, errors = model.evaluate(unique, params)
             return values[rows], errors[rows]
         results = model.estimates(unique, params[: model.encoding.num_params])
-    require_signal([[results[k]] for k in rows])
+    require_signal([results[k].signal_lost for k in rows])
     pairs = np.array(list(combined(results, model.readout.weights(params))))[rows]
     return pairs[..., 0], pairs[..., 1]
 
 
-def require_signal(results: Sequence[Sequence[Estimates]]) -> None:
-    """Refuse to go on if, for any graph, noise has left nothing of one of its circuits."""
-    if lost := [k for k, own in enumerate(results) if any(item.signal_lost for item in own)]:
+def require_signal(flags: Any) -> None:
+    """Refuse to go on if any graph is flagged, because noise has left nothing of a circuit."""
+    if lost := [k for k, flag in enumerate(flags) if flag]:
         raise ValueError(
-            f"Gate noise left no signal in the shots of {len(lost)} of {len(results)} graphs, at "
+            f"Gate noise left no signal in the shots of {len(lost)} of {len(flags)} graphs, at "
             f"positions {lost[:20]}{' and more' * (len(lost) > 20)}, so they have no features and "
             "no prediction. Leave them out, or use fewer layers. A store keeps the others' shots."
         )

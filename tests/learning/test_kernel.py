@@ -4,6 +4,8 @@ import oracles
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from qiskit.quantum_info import Pauli, Statevector
+from qiskit_aer import AerSimulator
+from qiskit_aer.noise import NoiseModel, depolarizing_error
 from sklearn.exceptions import NotFittedError
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import Matern
@@ -75,6 +77,17 @@ def test_shots_agree_with_exact_values_and_follow_the_preview(letters):
     step.set_params(backend="native", shots=40_000)
     assert step.plan(IRREGULAR * 2).executions == 4 * 3 * len(letters) * 40_000
     assert 0 < abs(step.transform(IRREGULAR * 2) - exact).max() < 0.15
+
+
+def test_no_prediction_rests_on_shots_without_signal():
+    graphs = [nx.path_graph(2), nx.complete_graph(5)]
+    noise = NoiseModel()
+    noise.add_all_qubit_quantum_error(depolarizing_error(0.9, 2), ["cx", "cz", "rzz"])
+    for kind in (QuantumKernelRegressor, qg.QuantumGraphRegressor):
+        regressor = kind(random_state=0, max_iter=0, **{"circuits": 2} if kind in KINDS else {})
+        regressor.fit(graphs, [0, 1]).set_params(backend=AerSimulator(noise_model=noise))
+        with pytest.raises(ValueError, match=r"no signal .* positions \[1, 2\]"):
+            regressor.predict([nx.empty_graph(2), graphs[1], graphs[1]])
 
 
 def test_a_device_gets_z_alone_and_a_preview_leaves_the_model_unfitted():

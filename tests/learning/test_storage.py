@@ -58,3 +58,22 @@ def test_newer_and_damaged_files_are_refused(tmp_path):
         (tmp_path / name).write_text(content)
         with pytest.raises(ValueError, match=message):
             Journal(tmp_path, "fixture")
+
+
+@pytest.mark.parametrize(
+    ("name", "scores"),
+    [("classifier-v2.json", [3.49974, -3.48333]), ("kernel-v1.npz", [1.74877, -1.70283])],
+)
+def test_later_formats_still_open(name, scores):
+    found = load(FIXTURES / name).decision_function([nx.star_graph(6), nx.cycle_graph(7)])
+    assert_allclose(found, scores, atol=1e-4)
+
+
+def test_a_default_fit_of_the_first_release_resumes(tmp_path):
+    shutil.copytree(FIXTURES / "default-fit-v1", tmp_path, dirs_exist_ok=True)
+    before = {file: file.read_bytes() for file in tmp_path.iterdir()}
+    graphs = [make(n) for n in range(5, 9) for make in (nx.star_graph, nx.cycle_graph)]
+    classifier = qg.QuantumGraphClassifier(max_iter=2, checkpoint=tmp_path)
+    classifier.fit(graphs, ["star", "cycle"] * 4)
+    assert_allclose(classifier.decision_function(graphs[:2]), [3.75468, -4.53922], atol=1e-4)
+    assert {file: file.read_bytes() for file in tmp_path.iterdir()} == before

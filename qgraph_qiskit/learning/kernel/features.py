@@ -21,6 +21,7 @@ from qgraph_qiskit.learning.kernel.circuits import Circuits, encoding, network_p
 from qgraph_qiskit.learning.kernel.inputs import Union
 from qgraph_qiskit.learning.kernel.pooling import POOLS, pool
 from qgraph_qiskit.model import Model
+from qgraph_qiskit.model.evaluators import read_shots
 
 if TYPE_CHECKING:
     from qgraph_qiskit.execution import Plan
@@ -149,17 +150,20 @@ class NodeEstimator(BackendEstimator):
         depth = int(self.circuits_.depths[-1])
         return self._on_backend(Model(encoding(depth), _OBSERVABLES, normalize=False))
 
-    def _sampled(self, union: Union, rows: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def _sampled(self, union: Union, rows: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
         """All circuits are one run, under one budget. `rows` maps the user's graphs to these."""
-        results = self._model().estimates(list(self.circuits_.measured(union, self.letters_)))
-        each = len(results) // len(union)
-        require_signal([results[k * each : (k + 1) * each] for k in rows])
-        for k, size in enumerate(np.diff(union.starts)):
-            own = results[k * each : (k + 1) * each]
-            values = np.array([[result[text] for text in _OBSERVABLES] for result in own])
+        model, sizes = self._model(), np.diff(union.starts)
+        shots = model.sample(list(self.circuits_.measured(union, self.letters_)))
+        each, parts, lost = len(shots) // len(union), [], []
+        for k, size in enumerate(sizes):
+            results = read_shots(shots[k * each : (k + 1) * each], model.readout.orbits, False)
+            values = np.array([[result[text] for text in _OBSERVABLES] for result in results])
             values = values.reshape(-1, len(self.letters_), 3, size)
             outputs = np.hstack([values[:, :, 0], values[:, -1:, 1] + values[:, -1:, 2]])
-            yield outputs.reshape(-1, size), np.array([0, size])
+            parts.append((outputs.reshape(-1, size), np.array([0, size])))
+            lost.append(any(result.signal_lost for result in results))
+        require_signal(np.array(lost)[rows])
+        return parts
 
 
 class QuantumNodeFeatures(TransformerMixin, NodeEstimator):
