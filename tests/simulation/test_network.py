@@ -152,6 +152,8 @@ def test_cost_chooses_the_network_and_refuses_before_allocating():
     cost = simulation.exact_cost(qg.extended_qaoa(10), tree, [ISING, "Z"])
     assert cost.engine == "network"
     assert 2**29 < cost.bytes < 2**31
+    capped = simulation.exact_cost(qg.extended_qaoa(10), tree, [ISING, "Z"], max_memory=2**29)
+    assert capped.seconds > cost.seconds
     with pytest.raises(MemoryError, match="network needs"):
         qg.exact(qg.qaoa(6), nx.grid_2d_graph(10, 10))
     with pytest.raises(MemoryError, match="network"):

@@ -6,9 +6,11 @@ Letters are numbered I, X, Y, Z.
 """
 
 import math
+import sys
 
 import numpy as np
 
+from qgraph_qiskit._util.memory import fits
 from qgraph_qiskit._util.threads import checkpoint, spread, threads
 from qgraph_qiskit.simulation.network.circuit import Links
 from qgraph_qiskit.simulation.network.contraction import PLANNING, best_plan, plan
@@ -22,6 +24,8 @@ _PATIENCE = 0.25
 # Work is handed out in pieces of about so many seconds at most, so that Ctrl-C is heard.
 _PIECE = 0.25
 _WORTH_A_THREAD = 5e-4
+# A cost is given in about so many seconds.
+_MOST_PLANNING = 1.0
 
 
 class Cones:
@@ -33,11 +37,11 @@ class Cones:
         letters: The letter on each site. The first site's is ignored: it takes all four.
         gradients: Whether `seconds` and `size` should cover `pull`.
         limit: Planning stops once the time is sure or very likely to exceed so many seconds.
+            With a limit, a plan that is slow to make is costed from a sample and finished on use.
 
     Attributes:
         seconds: The rough time on one core; infinite if a cone is too tangled for any plan.
-        size: The bytes needed.
-        times: The seconds of each string, if planning did not stop.
+        times: The seconds of each string, if there is no limit.
     """
 
     def __init__(
@@ -52,26 +56,42 @@ class Cones:
         self.strings = np.ascontiguousarray(sites, np.intp), np.ascontiguousarray(letters, np.intp)
         # Each string's attempt, slices and arena, and its seconds.
         self.plans, self.times = np.zeros((count, 3), np.intp), np.zeros(count)
-        patience, stride = min(_PATIENCE, limit / 8) / max(count, 1), count // 16 + 1
+        self._options = gradients, min(_PATIENCE, limit / 8) / max(count, 1), limit < math.inf
+        sampled = np.arange(count) % (count // 16 + 1) == 0
+        planning = self._study(np.flatnonzero(sampled), limit) * count / max(sampled.sum(), 1)
+        # These strings are still to be planned.
+        self._unplanned = np.flatnonzero(~sampled)
+        self.seconds = float(self.times.sum()) * count / max(int(sampled.sum()), 1)
+        if limit == math.inf or (self.seconds < 4 * limit and planning < _MOST_PLANNING):
+            self._finish(limit)
 
-        totals = [0.0]
-
-        def study(chosen: np.ndarray) -> None:
-            options = gradients, patience, limit < math.inf
-            if totals[0] <= limit:
-                _study(chosen, links, self.strings, options, self.plans, self.times)
-                totals[0] += float(self.times[chosen].sum())
-
-        study(sample := np.arange(0, count, stride))
-        self.seconds = float(self.times.sum()) * count / max(len(sample), 1)
-        if stride > 1 and not self.seconds > 4 * limit:
-            rest = np.flatnonzero(np.arange(count) % stride)
-            spread(study, np.array_split(rest, len(rest) // 128 + 1))
-            self.seconds = float(self.times.sum())
-        tables = 16 * (links.num_nodes + len(links.edges)) * (links.depth + 1) + 4 * count
+    @property
+    def size(self) -> int:
+        """The bytes needed."""
+        links, gradients = self.links, self._options[0]
+        tables = 16 * (links.num_nodes + len(links.edges)) * (links.depth + 1) + 4 * len(self.times)
         shares = threads() if self.plans[:, 1].sum() > 1 else 1
         arena = 8 * int(self.plans[:, 2].max(initial=0))
-        self.size = shares * arena + 16 * tables * (2 + shares) * (1 + gradients)
+        return shares * arena + 16 * tables * (2 + shares) * (1 + gradients)
+
+    def _study(self, chosen: np.ndarray, limit: float) -> float:
+        """Plan strings until they take `limit` seconds. Return the rough time of planning them."""
+        totals = np.zeros(2)
+
+        def study(some: np.ndarray) -> None:
+            if totals[0] <= limit:
+                leaves = _study(
+                    some, self.links, self.strings, self._options, self.plans, self.times
+                )
+                totals[:] += self.times[some].sum(), PLANNING * leaves
+
+        spread(study, np.array_split(chosen, len(chosen) // 128 + 1))
+        return totals[1]
+
+    def _finish(self, limit: float) -> None:
+        if len(self._unplanned):
+            self._study(self._unplanned, limit)
+            self.seconds, self._unplanned = float(self.times.sum()), self._unplanned[:0]
 
     def values(self, gates: Gates) -> np.ndarray:
         """Return shape (strings, 4): the values with each letter on the first site."""
@@ -85,9 +105,13 @@ class Cones:
         return pull_table(gates, self._run(source, np.flatnonzero(used), len(table), len(table)))
 
     def _run(self, source: np.ndarray, chosen: np.ndarray, seeds: int, length: int) -> np.ndarray:
+        self._finish(sys.float_info.max)
         seconds = float(self.times[chosen].sum())
-        if seconds == math.inf or not self.plans[chosen, 1].all():
-            raise MemoryError("A light cone has too many cycles to be contracted.")
+        if not (self.plans[chosen, 1].all() and fits(self.size)):
+            raise MemoryError(
+                "The light cone of a term has too many cycles to be contracted in the memory "
+                "available. Use fewer layers, or give a tolerance."
+            )
         shares = threads() if seconds > _WORTH_A_THREAD else 1
         piece = min(_PIECE, seconds / (4 * shares)) if shares > 1 else _PIECE
         pieces = iter(self._pieces(chosen, piece))
@@ -180,15 +204,18 @@ def _study(
     options: tuple[bool, float, bool],
     plans: np.ndarray,
     times: np.ndarray,
-) -> None:
+) -> int:
+    """Fill in the chosen strings' plans and times, and return how many leaves they have."""
+    leaves = 0
     (gradients, patience, giving_up), scratch = options, np.full((4, len(links.starts)), -1)
     for row in chosen:
         network = _cone(links, strings, row, scratch)
+        leaves += len(network.leaves)
         tape, _, slices, attempt = best_plan(network, np.bool_(True), patience, 1.0)
         if not slices:
             times[row] = np.inf
             if giving_up:
-                return
+                break
             continue
         work = schedule(tape)
         seconds, size = work.seconds, work.size
@@ -197,6 +224,7 @@ def _study(
             seconds, size = seconds + work.seconds, work.size
         plans[row, 0], plans[row, 1], plans[row, 2] = attempt, slices, size
         times[row] = slices * seconds + (2 + gradients) * PLANNING * len(network.leaves)
+    return leaves
 
 
 @kernel

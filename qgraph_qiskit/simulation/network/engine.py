@@ -50,30 +50,32 @@ _PLANS: Memo[Any] = Memo(lambda plan: min(plan.size, 2**26) + 10_000)
 
 def cost(task: Task, rival: float) -> Cost | None:
     """Return the cost of a task, or None if it is out of scope or cannot beat `rival` seconds."""
-    if rival < 2 * _SET_UP or (plan := _plan(task, rival)) is None:
+    limit = min(rival, _MOST_SECONDS)
+    if rival < 2 * _SET_UP or (plan := _plan(task, limit)) is None:
         return None
     if plan.seconds == math.inf:
         return _OUT_OF_REACH if rival == math.inf else None
     found = Cost(_SET_UP + plan.seconds, plan.size)
-    if found.seconds < min(rival, _MOST_SECONDS) and fits(found.bytes):
+    if found.seconds < limit and fits(found.bytes):
         _PLANS.get(task, lambda: plan)
     return found
 
 
 def prepare(task: Task) -> Any:
     """Return the plan of a task that `cost` accepted."""
-    return _PLANS.get(task, lambda: _plan(task, math.inf, math.inf))
+    return _PLANS.get(task, lambda: _plan(task, math.inf))
 
 
-def _plan(task: Task, rival: float, most: float = _MOST_SECONDS) -> Any:
+def _plan(task: Task, limit: float) -> Any:
+    """Return a plan with its `seconds` and `size`. One beyond `limit` seconds is unfinished."""
     if task.need == "amplitudes":
         return None
     circuit = lower(task.program, all(orbit.is_diagonal for orbit in task.orbits))
     if circuit is None or circuit.links.depth > MAX_BITS // 2:
         return None
-    links, limit = circuit.links, min(rival, most)
+    links = circuit.links
     cycles = len(links.edges) - links.num_nodes + 1
-    if links.num_nodes <= _SMALL and _CYCLE * cycles * links.depth > rival:
+    if links.num_nodes <= _SMALL and _CYCLE * cycles * links.depth > limit:
         return None
     if task.need == "shots":
         return _Shots(circuit, Sampler(links, task.shots, limit))
@@ -164,6 +166,7 @@ class _Orbits:
                 part = ByTable(graph, orbits, functools.partial(source, orbits))
             else:
                 options = {"gradients": task.need != "values", "limit": limit}
+                options["room"] = task.max_memory or math.inf
                 part = ByStrings(
                     circuit.links, graph, orbits, np.array([graph.num_nodes]), **options
                 )

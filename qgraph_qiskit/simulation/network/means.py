@@ -27,6 +27,7 @@ class Means:
         strings: Blocks of nodes, of shape (strings, weight), each with its letters, such as "XZ".
         gradients: Whether `seconds` and `size` should cover `pull`.
         limit: As for `Cones`.
+        room: Messages are not used if they need more bytes than this, or than are free.
 
     Attributes:
         seconds: The rough time on one core; infinite if a string is out of reach.
@@ -51,6 +52,7 @@ class Means:
         strings: list[tuple[np.ndarray, str]],
         gradients: bool = False,
         limit: float = math.inf,
+        room: float = math.inf,
     ) -> None:
         self.links, n = links, links.num_nodes
         self._ends = [0, *itertools.accumulate(len(sites) for sites, _ in strings)]
@@ -66,7 +68,7 @@ class Means:
             np.bincount(np.concatenate([sites[alone, 0], sites[far, 1]]), None, n)
         )
         edges = np.flatnonzero(np.bincount(edge[edge >= 0]))
-        nodes, self._edges = self._for_messages(nodes, edges, gradients)
+        nodes, self._edges = self._for_messages(nodes, edges, gradients, room)
 
         # Each value is the product of two entries of one list: a one, then by messages four
         # letters of each node and sixteen of some edges, and then four of each cone.
@@ -99,7 +101,7 @@ class Means:
         self.size += 100 * len(sites)
 
     def _for_messages(
-        self, nodes: np.ndarray, edges: np.ndarray, gradients: bool
+        self, nodes: np.ndarray, edges: np.ndarray, gradients: bool, room: float
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return the nodes that are left to their cones, and the edges that messages give."""
         links = self.links
@@ -110,7 +112,7 @@ class Means:
         plain, count = edges[~cyclic[len(nodes) :]], len(sites) - np.count_nonzero(cyclic)
         self.seconds, self.size = messages.cost(links, len(plain), gradients)
         many = _NODES_PER_CONE * count >= links.num_nodes or self.seconds < 0.01
-        self._sends = bool(count and many and fits(self.size))
+        self._sends = bool(count and many and self.size < room and fits(self.size))
         if self._sends:
             return nodes[cyclic[: len(nodes)]], plain
         self.seconds, self.size = 0.0, 0

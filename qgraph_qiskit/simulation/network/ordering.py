@@ -11,6 +11,8 @@ from qgraph_qiskit.simulation.statevector.simd import helper
 MAX_BITS = 40
 # Beyond this many nodes, any node that scores as well as the one before will do.
 _SEARCHED = 512
+# A node with this many neighbours is a hub.
+_HUB = 64
 
 
 class Network(NamedTuple):
@@ -32,25 +34,39 @@ class Network(NamedTuple):
 
 
 class _Rows(NamedTuple):
-    """Each node's neighbours, and how many of each one's bits it shares a tensor with."""
+    """Each node's neighbours, the bits of each that it shares a tensor with, and the entry back."""
 
     starts: np.ndarray
     ends: np.ndarray
     others: np.ndarray
     bits: np.ndarray
+    mirrors: np.ndarray
 
 
 @helper
 def _entry(rows: _Rows, node: int, other: int) -> int:
     """Return the position of a neighbour, which is added if it is new; -1 if there is no room."""
-    for k in range(rows.ends[node] - 1, rows.starts[node] - 1, -1):
-        if rows.others[k] == other:
-            return k
-    k = rows.ends[node]
-    if k == rows.starts[node + 1]:
+    k, j = rows.ends[node], rows.ends[other]
+    # The shorter row is searched, or a hub would take the square of its degree.
+    if k - rows.starts[node] <= j - rows.starts[other]:
+        for found in range(rows.starts[node], k):
+            if rows.others[found] == other:
+                return found
+    else:
+        for found in range(rows.starts[other], j):
+            if rows.others[found] == node:
+                return rows.mirrors[found]
+    if k == rows.starts[node + 1] or j == rows.starts[other + 1]:
         return -1
-    rows.others[k], rows.bits[k], rows.ends[node] = other, 0, k + 1
+    rows.others[k], rows.bits[k], rows.mirrors[k], rows.ends[node] = other, 0, j, k + 1
+    rows.others[j], rows.bits[j], rows.mirrors[j], rows.ends[other] = node, 0, k, j + 1
     return k
+
+
+@helper
+def _end(rows: _Rows, node: int) -> int:
+    """Return how far to read a row for a score, which does not look past a hub."""
+    return rows.ends[node] if rows.ends[node] - rows.starts[node] < _HUB else rows.starts[node]
 
 
 @helper
@@ -65,12 +81,14 @@ def _rows(network: Network, count: int) -> _Rows:
     for node in range(count):
         starts[node + 1] = starts[node] + min(ends[node] + 2 * MAX_BITS, count)
         ends[node] = starts[node]
-    rows = _Rows(starts, ends, np.empty(starts[count], np.intp), np.empty(starts[count], np.intp))
+    entries = np.empty((3, starts[count]), np.intp)
+    rows = _Rows(starts, ends, entries[0], entries[1], entries[2])
     for k in range(len(leaves) - 1):
         first, second = nodes[leaves[k, 1]], nodes[leaves[k, 3]]
         if first != second and min(first, second) >= 0:
-            rows.bits[_entry(rows, first, second)] += network.widths[leaves[k, 3]]
-            rows.bits[_entry(rows, second, first)] += network.widths[leaves[k, 1]]
+            entry = _entry(rows, first, second)
+            rows.bits[entry] += network.widths[leaves[k, 3]]
+            rows.bits[rows.mirrors[entry]] += network.widths[leaves[k, 1]]
     return rows
 
 
@@ -88,7 +106,7 @@ def _score(rows: _Rows, node: int, by_fill: bool, marks: np.ndarray) -> float:
         marks[rows.others[k]] = rows.bits[k]
     for k in range(first, last):
         other, apart = rows.others[k], total - rows.bits[k]
-        for j in range(rows.starts[other], rows.ends[other]):
+        for j in range(rows.starts[other], _end(rows, other)):
             apart -= marks[rows.others[j]]
         fill += rows.bits[k] * apart
     for k in range(first, last):
@@ -129,19 +147,22 @@ def find_order(network: Network, attempt: int) -> np.ndarray:
         first, last = rows.starts[node], rows.ends[node]
         for k in range(first, last):
             other = rows.others[k]
-            gone, end = _entry(rows, other, node), rows.ends[other] - 1
+            gone, end = rows.mirrors[k], rows.ends[other] - 1
             rows.others[gone], rows.bits[gone] = rows.others[end], rows.bits[end]
-            rows.ends[other] = end
+            rows.mirrors[gone], rows.ends[other] = rows.mirrors[end], end
+            if gone != end:
+                rows.mirrors[rows.mirrors[gone]] = gone
+        for k in range(first, last):
             for j in range(first, last):
                 if j != k:
-                    entry = _entry(rows, other, rows.others[j])
+                    entry = _entry(rows, rows.others[k], rows.others[j])
                     if entry < 0:
                         return order[:0]
                     rows.bits[entry] = max(rows.bits[entry], rows.bits[j])
         for k in range(first, last):
             near = rows.others[k]
             wide = by_fill and last - first > 1
-            for j in range(rows.starts[near] - 1, rows.ends[near] if wide else rows.starts[near]):
+            for j in range(rows.starts[near] - 1, _end(rows, near) if wide else rows.starts[near]):
                 other = rows.others[j] if j >= rows.starts[near] else near
                 if not np.isnan(scores[other]):
                     scores[other] = noise[other] * _score(rows, other, by_fill, marks)

@@ -78,7 +78,7 @@ class ByStrings:
         graph: The graph, or a disjoint union of graphs if no orbit reaches across them.
         orbits: What to measure.
         sizes: The number of nodes in each graph of the union.
-        **options: `gradients` and `limit`, as for `Means`.
+        **options: `gradients`, `limit` and `room`, as for `Means`.
     """
 
     def __init__(
