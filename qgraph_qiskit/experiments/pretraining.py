@@ -103,12 +103,11 @@ def make_classifier(config: Config, *, seed: Any = None) -> QuantumGraphClassifi
 def random_baseline(trained: QuantumGraphClassifier, *, seed: Any = None) -> QuantumGraphClassifier:
     """Return an unfitted copy with angles drawn from [0, 2π), which fits only its SVM.
 
-    Its outputs are small, so it scales them by the default `resolution`. Unscaled, the SVM's
-    penalty would hide what they do hold.
+    Its outputs are small, so it scales them by their spread, down to a `resolution` of 0.01.
+    Unscaled, the SVM's penalty would hide what they do hold.
     """
     angles = np.random.default_rng(seed).uniform(0, 2 * np.pi, len(trained.params))
-    resolution = QuantumGraphClassifier().resolution
-    return clone(trained).set_params(params=angles, max_iter=0, resolution=resolution)
+    return clone(trained).set_params(params=angles, max_iter=0, resolution=0.01)
 
 
 def run(config: Config) -> Report:

@@ -38,11 +38,11 @@ class _Effort(NamedTuple):
 _BASES = [(2, 2), (3, 4), (4, 8), (6, 12), (8, 20), (12, 30), (16, 64), (24, 128)]
 _EFFORTS = [
     _Effort(30, 30, 2, 1),
-    _Effort(60, 60, 3, 2),
+    _Effort(40, 30, 3, 1),
     _Effort(220, 150, 4, 2),
-    _Effort(600, 400, 5, 2),
-    _Effort(1200, 1200, 6, 3),
-    _Effort(2000, 3000, 7, 4),
+    _Effort(300, 400, 5, 2),
+    _Effort(300, 600, 6, 2),
+    _Effort(1200, 1500, 7, 3),
 ]
 # With compressed bonds, rung k uses entry k + 1, and compares it with entry k.
 _CUTS = [
@@ -60,7 +60,7 @@ _HINTS = {
     "cycles in a smaller basis": 2.0,
     "the next cycles": 1.0,
     "the cycles after those": 1.0,
-    "doubles": 1.5,
+    "doubles": 1.0,
     "doubles in a smaller basis": 0.7,
     "the next doubles": 0.7,
     "the doubles after those": 0.7,

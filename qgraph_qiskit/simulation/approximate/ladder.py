@@ -16,7 +16,7 @@ from qgraph_qiskit.simulation.job import Job
 from qgraph_qiskit.simulation.network.circuit import lower
 
 # Without `max_seconds`, the estimated seconds that a rung may take: at least, and for each node.
-_PATIENCE, _PATIENCE_EACH = 15.0, 0.05
+_PATIENCE, _PATIENCE_EACH = 30.0, 0.05
 # And those that an exact engine may take where no approximation is good enough.
 _LAST_RESORT = 600.0
 # A rung this short is tried however hopeless, and before Numba is loaded for another method.
@@ -40,12 +40,19 @@ class _Result(NamedTuple):
 
 @dataclass
 class _Climb:
-    """A method's next rung, the orbits that it may yet settle, and its last error in each."""
+    """A method's next rung, the orbits that it may yet settle, and its errors so far in each."""
 
     method: Method
     hopes: set[int]
     rung: int = 0
-    errors: dict[int, float] = field(default_factory=dict)
+    errors: dict[int, list[float]] = field(default_factory=dict)
+
+    def outlook(self, position: int, rungs: float) -> float:
+        """Return the least error that so many more rungs might leave."""
+        errors, gain = self.errors.get(position, [0.0]), self.method.gain
+        if len(errors) > 2:
+            gain = min(gain, 1.5 * math.sqrt(max(errors[-3] / errors[-1], 2)))
+        return errors[-1] / gain**rungs
 
 
 class _Exact:
@@ -93,11 +100,12 @@ class Ladder:
     def first_cost(self) -> Cost | None:
         """Return the cost of a first value for every orbit, or None if one has no method."""
         left, seconds, size = set(range(len(self._task.orbits))), 0.0, 0
-        for make in self._makers:
-            method = make(np.zeros(self._task.program.num_params))
-            cost = method.cost(0, own) if (own := sorted(left & method.covered)) else None
-            if cost and (make is self._makers[-1] or self._affords(cost)):
-                seconds, size, left = seconds + cost.seconds, max(size, cost.bytes), left - {*own}
+        methods = [make(np.zeros(self._task.program.num_params)) for make in self._makers]
+        for method in methods:
+            own = left & method.covered
+            cost = method.cost(0, sorted(own)) if own else None
+            if cost and (self._affords(cost) or method is methods[-1] or own - methods[-1].covered):
+                seconds, size, left = seconds + cost.seconds, max(size, cost.bytes), left - own
         return None if left else Cost(seconds, size)
 
     def evaluate(self, params: np.ndarray) -> Evaluation:
@@ -125,15 +133,16 @@ class Ladder:
         pending, has_asked = set(range(len(self._task.orbits))), self._task.engine is not None
         while pending:
             offers = [(offer, c) for c in climbs if (offer := self._offer(c, pending)) is not None]
-            is_lost = not pending <= {k for climb in climbs for k in climb.hopes}
+            hopes = {k for climb in climbs for k in climb.hopes}
+            is_lost = not pending <= hopes
             if not has_asked and (is_lost or min(offer for offer, _ in offers) > _QUICK):
                 climbs, has_asked = climbs + self._exact(sorted(pending), params), True
                 continue
             if is_lost:
                 # What can be met is known once every orbit has had a try.
                 offers = [(offer, c) for offer, c in offers if c.hopes - best.keys()]
-                if not offers:
-                    raise self._refusal(best)
+                if not offers or pending - hopes - best.keys():
+                    raise self._refusal(best, pending - hopes - best.keys())
             climb = min(offers, key=lambda offer: offer[0])[1]
             positions = sorted(climb.hopes)
             found = climb.method.attempt(climb.rung, positions, self._patience)
@@ -142,7 +151,7 @@ class Ladder:
                 continue
             for k, value, error in zip(positions, *found, strict=True):
                 result = _Result(value, error, climb.method, climb.rung)
-                climb.errors[k] = result.worst
+                climb.errors.setdefault(k, []).append(result.worst)
                 if k not in best or result.worst < best[k].worst:
                     best[k] = result
             pending -= {k for k in positions if best[k].worst <= self._tolerance}
@@ -161,8 +170,7 @@ class Ladder:
             return None
         if cost.seconds > _QUICK:
             rungs = 1 + math.log(max(self._patience / cost.seconds, 1), _GROWTH) // 1
-            reach = self._tolerance * climb.method.gain**rungs
-            climb.hopes -= {k for k, error in climb.errors.items() if error > reach}
+            climb.hopes = {k for k in climb.hopes if climb.outlook(k, rungs) <= self._tolerance}
         late = _QUICK * (climb.method.name == "paulis" and not climb.rung)
         return cost.seconds + late if climb.hopes else None
 
@@ -181,16 +189,16 @@ class Ladder:
             climbs.append(_Climb(_Exact(job, chosen, params), set(chosen)))
         return climbs
 
-    def _refusal(self, best: dict[int, _Result]) -> ToleranceError:
+    def _refusal(self, best: dict[int, _Result], missing: set[int]) -> ToleranceError:
         orbits = self._task.orbits
         start = (
             f"A tolerance of {self._tolerance:g} cannot be met on {self._task.program.graph.title}"
         )
         more = f"max_seconds above {self._patience:g} to try harder, or use shots on a device"
-        if missing := [orbit for k, orbit in enumerate(orbits) if k not in best]:
+        if missing:
             return ToleranceError(
-                f"{start}: no method gives any value of '{missing[0]}' in the time and memory "
-                f"allowed. Pass {more}."
+                f"{start}: no method gives any value of '{orbits[min(missing)]}' in the time "
+                f"and memory allowed. Pass {more}."
             )
         worst = max(best, key=lambda k: best[k].worst)
         # Rounded up with room to spare, since a call at that tolerance takes a path of its own.
@@ -200,7 +208,7 @@ class Ladder:
         met = [f"'{orbits[k]}'" for k in sorted(best) if 0 < best[k].worst <= self._tolerance]
         listed = ", ".join(met[:4]) + ", ..." * (len(met) > 4)
         refusal = ToleranceError(
-            f"{start}: the error of '{orbits[worst]}' stays at {error:.2g}. Pass "
+            f"{start}: the error of '{orbits[worst]}' stays at {error:.3g}. Pass "
             f"tolerance={reachable:g}, which can be met, or {more}."
             + f" It is met for {listed}, which a Model can ask for alone."
             * bool(met)

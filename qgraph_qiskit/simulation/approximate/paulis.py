@@ -28,7 +28,7 @@ _THRESHOLDS = 10 ** -np.arange(1.5, 10, 0.5)
 # What hints at the error, and by what factor; see `expansion._HINTS`.
 _HINTS = {"the last change": 2.0, "the one before": 0.3, "the lost norm": 0.2, "the threshold": 0.5}
 # Seconds for one string at one gate, and to list one string of an orbit.
-_WORK, _LISTING = 4e-9, 4e-7
+_WORK, _LISTING = 1e-8, 4e-7
 _HEAVIEST, _MOST_BYTES = 6, 2**30
 
 
@@ -113,7 +113,7 @@ class Paulis:
         if rung + 2 >= len(_THRESHOLDS):
             return None
         strings = sum(self._plan.counts[k] for k in positions)
-        work = 1e6 * self._plan.program.num_qubits
+        work = 3e5 * self._plan.program.num_qubits
         if rung in self._found and rung + 1 in self._found:
             work = self._found[rung + 1].work ** 2 / self._found[rung].work
         return Cost(_WORK * work + _LISTING * strings, int(200 * strings + min(work, _MOST_BYTES)))
