@@ -193,6 +193,7 @@ def test_the_engine_is_chosen_by_cost():
     assert qg.exact(qg.qaoa(1), nx.cycle_graph(8)).engine == "statevector"
     assert qg.exact(qg.qaoa(1), nx.cycle_graph(26), max_weight=2).engine == "depth_one"
     assert qg.exact(qg.qaoa(2), nx.cycle_graph(60), max_weight=2).engine == "network"
+    assert qg.exact_cost(qg.qaoa(1), nx.path_graph(40), ["X^2 Z^2"]).engine == "light_cone"
     triples = qg.Encoding(["x[i,j] Z[i] Z[j]", "X", "t[i,j,k] Z[i] Z[j] Z[k]", "X"])
     ring = qg.Graph(nx.cycle_graph(60)).with_hyperedges("t", [(0, 1, 2)])
     assert qg.exact(triples, ring, max_weight=2).engine == "light_cone"

@@ -228,3 +228,21 @@ def test_the_gradient_by_each_terms_coefficient():
         (strings,) = program.operations[layers[0]].terms
         expected = gradient[layers] @ params[layers]
         assert slopes[strings] @ strings.coefficients == pytest.approx(expected, abs=1e-10)
+
+
+def test_a_hub_with_cycles_is_costed_from_a_sample_and_planned_on_use(monkeypatch):
+    assert simulation.exact_cost(qg.qaoa(2), nx.wheel_graph(2000), [ISING]).engine == "network"
+    monkeypatch.setattr(network.cones, "_MOST_PLANNING", 0)
+    enc, graph = qg.extended_qaoa(2), dressed(nx.wheel_graph(12), 0)
+    assert_same(*(step(enc, [graph], None, LOCAL, e) for e in ("network", "statevector")))
+
+
+def test_the_service_double_measures_a_tree_past_the_state_vector():
+    from qgraph_qiskit.testing import ServiceDouble
+
+    device, enc = ServiceDouble().backend("ibm_fez"), qg.qaoa(3)
+    tree, options = nx.path_graph(48), {"mitigate_gates": False, "budget": 100, "seed": 1}
+    (shots,) = qg.sample(enc, tree, None, 2000, device, **options)
+    truth = qg.exact(enc, tree, max_weight=2)[ISING]
+    assert abs(truth) > 0.1
+    assert 0.7 < qg.estimate(shots)[ISING] / truth < 1.1

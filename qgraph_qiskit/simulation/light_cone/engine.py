@@ -27,8 +27,8 @@ from qgraph_qiskit.symmetry.orbit import MAX_TERMS
 SCOPE = "terms of low weight on a sparse graph, from a product state"
 
 # Rough seconds: for any plan, to list one string, and to find which cone one string has.
-_SET_UP, _STRING, _MATCH = 5e-4, 5e-7, 4e-6
-# `cost` spends at most about so many seconds on finding equal cones.
+_SET_UP, _STRING, _MATCH = 5e-4, 5e-7, 1.5e-6
+# Without a rival, `cost` spends at most about so many seconds on finding equal cones.
 _PATIENCE = 1.0
 # Cones up to this size run side by side; larger ones run in turn, each on all threads.
 _SIDE_BY_SIDE = 18
@@ -62,7 +62,7 @@ def cost(task: Task, rival: float) -> Cost | None:
         # The strings are listed once here and once more for the plan.
         return Cost(2 * listing, listed)
     matching = _MATCH * sum(counts.values())
-    affordable = matching < min(rival / 3, _PATIENCE)
+    affordable = matching < (rival / 3 if rival < math.inf else _PATIENCE)
     splits, tally = _count_cones(program, counts, list_all=affordable)
     if tally[MAX_QUBITS]:
         return None
