@@ -25,7 +25,11 @@ _SETTINGS = SETTINGS | {"quimb": [(bond, 0) for bond in (2, 4, 6, 8, 12, 16, 24,
 
 
 def _ours(function: Callable[[], object]) -> float:
-    return best_time(lambda: (clear_caches(), function()))
+    def afresh() -> object:
+        clear_caches()
+        return function()
+
+    return best_time(afresh)
 
 
 def _model(encoding: qg.Encoding, orbits: list[str], graphs: list, **options: str) -> Callable:
@@ -79,7 +83,7 @@ def tree_peers() -> Iterator[Row]:
     """Yield H_ZZ at depth 10 on 100 nodes, which the peers try to get within 1e-6."""
     encoding, tree = qg.extended_qaoa(10), nx.random_labeled_tree(100, seed=1)
     model = _model(encoding, [ISING], [tree])
-    truth, ours = model()[0, 0], best_time(lambda: (clear_caches(), model()), warm=False)
+    truth, ours = model()[0, 0], _ours(model)
     for name in PEERS:
         case = "extended_qaoa(10), H_ZZ, tree, n = 100"
         yield Row(case, ours, *_peer(name, encoding, tree, truth, 1e-6))
