@@ -15,6 +15,7 @@ from qgraph_qiskit.hardware.noise import NoiseModel
 from qgraph_qiskit.hardware.noise.lifting import to_program
 from qgraph_qiskit.hardware.noise.steps import to_steps
 from qgraph_qiskit.simulation import draw_program
+from qgraph_qiskit.testing import ServiceDouble
 
 ZZ, EDGES = "x[i,j] Z[i] Z[j]", "x[i,j] Z[i] Z[j] -> i,j"
 ENC, ANGLES = qg.qaoa(2), [0.15, -0.55, 0.3, -0.3]
@@ -105,3 +106,15 @@ def test_twirls_of_a_wide_compiled_circuit_get_its_shots_with_their_own_flips():
         found = qg.estimate(block, graph, 2)
         for orbit in "Z[i] -> i", EDGES:
             assert_allclose(found[orbit], ideal[orbit], atol=0.06)
+
+
+def test_the_double_draws_true_shots_of_a_large_graph_whose_noise_can_be_removed():
+    graph, device = nx.random_labeled_tree(40, seed=1), ServiceDouble().backend("ibm_boston")
+    (shots,) = qg.sample(ENC, graph, ANGLES, 8000, device, store=False)
+    found, true = qg.estimate(shots, max_weight=2), qg.exact(ENC, graph, ANGLES, 2)[ZZ]
+    once, *_, folded = np.log(found.extrapolation(ZZ).values / true)
+    assert folded / once == pytest.approx(max(shots.amplified), rel=0.5)
+    assert abs(found[ZZ] - true) < 5 * found.stderr[ZZ] < 0.03
+    assert found.approximate and all(
+        s.metadata.get("approximate") for s in shots.amplified.values()
+    )

@@ -8,7 +8,7 @@ from qiskit import QuantumCircuit
 from qgraph_qiskit.execution.tasks import Task
 from qgraph_qiskit.hardware.noise import NoiseModel
 from qgraph_qiskit.hardware.noise.lifting import to_program
-from qgraph_qiskit.hardware.noise.logical import twirl_flips
+from qgraph_qiskit.hardware.noise.logical import twirl_flips, unfolded
 from qgraph_qiskit.hardware.noise.signal import spoiled
 from qgraph_qiskit.hardware.noise.steps import Steps, to_steps
 from qgraph_qiskit.hardware.noise.trajectories import Trajectories
@@ -40,11 +40,13 @@ def device_bits(
             groups[-1][1][position] = flips
             continue
         if not groups:
-            check_quick(steps, shots * len(circuits), max_seconds=max_seconds)
+            check_quick(unfolded(steps), shots * len(circuits), max_seconds=max_seconds)
         groups.append((steps, {position: np.zeros(len(steps.read), bool)}))
     blocks = []
     for steps, members in groups:
-        bits = quick_bits(steps, shots * len(members), rng).reshape(len(members), shots, -1)
+        bits = quick_bits(unfolded(steps), shots * len(members), rng).reshape(
+            len(members), shots, -1
+        )
         blocks.append(
             noise.misread(bits ^ np.array([*members.values()])[:, None], steps.qubits, rng)
         )

@@ -4,6 +4,7 @@ A narrow circuit has its whole distribution averaged over trajectories. A shallo
 string's Pauli paths summed. For any other, an engine's noiseless values are damped roughly.
 """
 
+import itertools
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -17,7 +18,13 @@ from qgraph_qiskit.execution.backends.device_shots import check_quick, quick_bit
 from qgraph_qiskit.execution.tasks import Task
 from qgraph_qiskit.hardware.blocks import interactions
 from qgraph_qiskit.hardware.noise.paths import Paths, PathSums
-from qgraph_qiskit.hardware.noise.signal import FLIP_SCALE, flip_shares, local_strings, signal_kept
+from qgraph_qiskit.hardware.noise.signal import (
+    FLIP_SCALE,
+    flip_shares,
+    local_strings,
+    signal_in,
+    signal_kept,
+)
 from qgraph_qiskit.hardware.noise.steps import Steps
 from qgraph_qiskit.hardware.noise.trajectories import Trajectories
 from qgraph_qiskit.measurement.moments import edge_list
@@ -53,7 +60,8 @@ class Outlook:
     def signal(self) -> float:
         """The slope of noisy against noiseless values, over nodes' Z and edges' ZZ."""
         if self._spectra is None:
-            return self.rough_signal
+            found = signal_in(self._local)
+            return self.rough_signal if found is None else found[0]
         masks = np.append(1 << np.arange(self._graph.num_nodes), (1 << self._edges).sum(axis=1))
         ideal, noisy = self._spectra[0, masks], self._spectra[1:, masks].mean(axis=0)
         # The trajectories have single precision.
@@ -85,13 +93,16 @@ class Outlook:
             self._graph.num_nodes,
             Task(position=0, program=self._program, params=self._params),
         )
-        if n <= _DRAWN or self._pairs is None:
+        if n <= _DRAWN or self._pairs is None or np.isnan(self._pairs).any():
             with suppress(MemoryError):
                 check_quick(self._steps, shots, task, _DRAW_SECONDS)
                 return quick_bits(self._steps, shots, rng, task)
         means, products = np.zeros(n), np.eye(n)
         if self._pairs is not None:
-            means, products = self._pairs[1, :n, n], self._pairs[1, :n, :n] + products
+            means, products = (
+                self._pairs[1, :n, n],
+                np.nan_to_num(self._pairs[1, :n, :n]) + products,
+            )
         spread = np.sqrt(np.maximum(1 - means**2, 1e-9))
         related = np.clip((products - np.outer(means, means)) / np.outer(spread, spread), -1, 1)
         np.fill_diagonal(related, 1)
@@ -123,11 +134,15 @@ class Outlook:
         return Paths(self._steps)
 
     @cached_property
+    def _local(self) -> PathSums | None:
+        return self._sampled(local_strings(self._graph.num_nodes, self._edges), _LOCAL_EFFORT)
+
+    @cached_property
     def _pairs(self) -> np.ndarray | None:
-        """`_table` of each pair of nodes, of shape (5, n + 1, n + 1). Node n stands for none."""
+        """`_table` of each pair of nodes, (5, n + 1, n + 1), or NaN. Node n stands for none."""
         n = self._graph.num_nodes
         local = local_strings(n, self._edges)
-        if (sums := self._sampled(local, _LOCAL_EFFORT)) is None:
+        if (sums := self._local) is None:
             return None
         table = np.zeros((5, n + 1, n + 1))
         table[:, local[:, 0], local[:, 1]] = known = _table(sums)
@@ -138,9 +153,8 @@ class Outlook:
         table[3, first, second] = np.hypot(known[3, first], known[3, second])
         near[*self._edges.T] = False
         if len(others := np.argwhere(np.triu(near, 1))):
-            if (sums := self._sampled(others, _EFFORT)) is None:
-                return None
-            table[:, others[:, 0], others[:, 1]] = _table(sums)
+            sums = self._sampled(others, _EFFORT)
+            table[:, others[:, 0], others[:, 1]] = np.nan if sums is None else _table(sums)
         return table + table.transpose(0, 2, 1)
 
     def _sampled(self, strings: np.ndarray, effort: float) -> PathSums | None:
@@ -180,28 +194,44 @@ class Outlook:
 
     def _summed(self, orbit: Orbit) -> np.ndarray | None:
         """Return `_table` of an orbit's entries, or None if its paths are too many."""
-        n = self._graph.num_nodes
-        if orbit.weight > 2 and orbit.placements(n) * len(orbit.assignments(self._graph)[1]) > (
-            _MOST_STRINGS
+        n, (nodes, _) = self._graph.num_nodes, orbit.assignments(self._graph)
+        count = orbit.placements(n) * len(nodes)
+        if orbit.weight == sum(orbit.counts) == 2 and count and self._pairs is not None:
+            return _known(self._summed_pairs(orbit, self._pairs))
+        if (
+            count
+            and orbit.weight
+            and (self._pairs is None or (orbit.weight > 2 and count > _MOST_STRINGS))
         ):
             return None
         strings = orbit.strings(self._graph)
-        if not orbit.weight or not len(strings):
+        if not (count and orbit.weight and len(strings)):
             table = np.outer([1, 1, 1, 0, 0], np.ones(len(strings)))
-        elif self._pairs is None:
-            return None
-        elif orbit.weight <= 2:
-            table = self._pairs[
-                :, strings.qubits[:, 0], strings.qubits[:, 1] if orbit.weight == 2 else n
-            ]
+        elif orbit.weight <= 2 and self._pairs is not None:
+            second = strings.qubits[:, 1] if orbit.weight == 2 else n
+            table = self._pairs[:, strings.qubits[:, 0], second]
         elif (sums := self._sampled(strings.qubits, _EFFORT)) is None:
             return None
         else:
             table = _table(sums)
-        sums = self._sums(orbit, strings)
-        kept = np.full(sums.shape[0], table[2].mean() if len(strings) else 1.0)
-        errors = np.sqrt(sums.power(2) @ table[3:].T ** 2).T
-        return np.vstack([(sums @ table[:2].T).T, kept, errors])
+        matrix = self._sums(orbit, strings)
+        kept = np.full(matrix.shape[0], table[2].mean() if len(strings) else 1.0)
+        errors = np.sqrt(matrix.power(2) @ table[3:].T ** 2).T
+        return _known(np.vstack([(matrix @ table[:2].T).T, kept, errors]))
+
+    def _summed_pairs(self, orbit: Orbit, pairs: np.ndarray) -> np.ndarray:
+        """Sum an orbit of two free letters as all pairs, less those that touch its indices."""
+        n, (nodes, weights) = self._graph.num_nodes, orbit.assignments(self._graph)
+        table = pairs[:, :n, :n] ** np.array([1, 1, 1, 2, 2])[:, None, None]
+        rows = table.sum(axis=2)
+        sums = rows.sum(axis=1, keepdims=True) / 2 - rows[:, nodes].sum(axis=2)
+        for first, second in itertools.combinations(nodes.T, 2):
+            sums += table[:, first, second]
+        sums[:2] *= weights
+        sums[2], sums[3:] = abs(weights) * sums[2], abs(weights) * np.sqrt(abs(sums[3:]))
+        norm = np.ravel(orbit.norm(self._graph))
+        entries = nodes[:, orbit.output_indices] @ n ** np.arange(orbit.order)[::-1]
+        return np.array([np.bincount(entries, row / norm[entries], len(norm)) for row in sums])
 
     def _damped(self, orbit: Orbit, true: np.ndarray, doubt: np.ndarray) -> Result:
         """Damp noiseless values as flips would. Two errors reach from far less to far more loss."""
@@ -216,7 +246,7 @@ class Outlook:
             mean @ flip_shares(self._steps, qubits, scale) for scale in (FLIP_SCALE, FLIP_SCALE / 2)
         )
         size = np.maximum(abs(true), np.sqrt(np.mean(true**2)))
-        return self._shaped(orbit, kept * true, np.hypot((most - kept) / 2 * size, doubt))
+        return self._shaped(orbit, kept * true, np.hypot((most - kept) / 1.5 * size, doubt))
 
     def _sums(self, orbit: Orbit, strings: Strings) -> sparse.csr_array:
         """Return the matrix from strings' values to an orbit's normalised entries."""
@@ -233,6 +263,10 @@ class Outlook:
 def _table(sums: PathSums) -> np.ndarray:
     """Return the fields of `sums` as rows."""
     return np.array(np.broadcast_arrays(*sums))
+
+
+def _known(table: np.ndarray) -> np.ndarray | None:
+    return None if np.isnan(table).any() else table
 
 
 def _within_reach(program: Program) -> np.ndarray:

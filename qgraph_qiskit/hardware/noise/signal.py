@@ -12,7 +12,7 @@ from qiskit import QuantumCircuit
 
 from qgraph_qiskit.hardware.noise.faults import draw_flips
 from qgraph_qiskit.hardware.noise.model import NoiseModel
-from qgraph_qiskit.hardware.noise.paths import Paths
+from qgraph_qiskit.hardware.noise.paths import Paths, PathSums
 from qgraph_qiskit.hardware.noise.steps import Steps, to_steps
 from qgraph_qiskit.hardware.noise.trajectories import TooLarge
 
@@ -105,8 +105,11 @@ def _some(strings: np.ndarray) -> np.ndarray:
 
 
 def _by_paths(steps: Steps, strings: np.ndarray) -> tuple[float, np.ndarray] | None:
+    return signal_in(Paths(steps).sums(strings, _EFFORT * len(strings)))
+
+
+def signal_in(sums: PathSums | None) -> tuple[float, np.ndarray] | None:
     """Return the signal and each string's weight in it, if there is one and paths can tell."""
-    sums = Paths(steps).sums(strings, _EFFORT * len(strings))
     if sums is None:
         return None
     power = sums.ideal @ sums.ideal
