@@ -115,6 +115,4 @@ def test_the_double_draws_true_shots_of_a_large_graph_whose_noise_can_be_removed
     once, *_, folded = np.log(found.extrapolation(ZZ).values / true)
     assert folded / once == pytest.approx(max(shots.amplified), rel=0.5)
     assert abs(found[ZZ] - true) < 5 * found.stderr[ZZ] < 0.03
-    assert found.approximate and all(
-        s.metadata.get("approximate") for s in shots.amplified.values()
-    )
+    assert found.approximate

@@ -7,8 +7,8 @@ from qiskit import QuantumCircuit
 
 from qgraph_qiskit.execution.tasks import Task
 from qgraph_qiskit.hardware.noise import NoiseModel
-from qgraph_qiskit.hardware.noise.lifting import to_program
-from qgraph_qiskit.hardware.noise.logical import twirl_flips, unfolded
+from qgraph_qiskit.hardware.noise.lifting import to_program, unfolded
+from qgraph_qiskit.hardware.noise.logical import twirl_flips
 from qgraph_qiskit.hardware.noise.signal import spoiled
 from qgraph_qiskit.hardware.noise.steps import Steps, to_steps
 from qgraph_qiskit.hardware.noise.trajectories import Trajectories

@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 
 APPROXIMATION = "rehearsal: exact shots with local errors from a calibration"
 
-_FOLDED_SECONDS = 1.0
 _DRY_RUN = "qgraph_qiskit.testing.ServiceDouble makes a dry run at any size."
 _PREVIEW = f"plan() shows the signal that it would keep, and {_DRY_RUN}"
 
@@ -55,10 +54,11 @@ class NativeRunner(LocalRunner):
 
 
 class FakeRunner(LocalRunner):
-    """A fake device: each circuit as it is written, with each shot's errors simulated exactly.
+    """A fake device: each shot's errors are simulated exactly.
 
     Twirled gates and decoupling pulses would leave these errors as they are, so only the twirl of
-    the measurements is carried out.
+    the measurements is carried out. An error has the same effect in whichever pass of a fold it
+    falls, so a folded circuit runs as one pass with the errors of all.
     """
 
     def __init__(self, backend: Backend, device: BackendV2) -> None:
@@ -106,12 +106,8 @@ class FakeRunner(LocalRunner):
         """Return the shots of one of the circuit's rows, before readout."""
         from qgraph_qiskit.hardware.noise.trajectories import Trajectories
 
-        trajectories, factor = Trajectories(self._steps(row)), 1
-        if circuit.unfolded and trajectories.seconds(shots) > _FOLDED_SECONDS:
-            # An error has the same effect in whichever pass of a fold it falls, so the passes can
-            # be merged. That changes only the order of the errors within one shot.
-            trajectories = Trajectories(self._steps(circuit.unfolded[0]))
-            factor = circuit.unfolded[1]
+        plain, factor = circuit.unfolded or (row, 1)
+        trajectories = Trajectories(self._steps(plain))
         title = circuit.task and circuit.task.title
         announce(trajectories.seconds(shots), lambda: f"{title} on {self.backend.name}")
         return trajectories.bits(shots, rng, factor)
@@ -138,7 +134,6 @@ class RehearsalRunner(FakeRunner):
     ) -> np.ndarray:
         from qgraph_qiskit.execution.backends.device_shots import quick_bits
 
-        # A folded circuit prepares the same state, and has each error so many times over.
         plain, factor = circuit.unfolded or (row, 1)
         task = (
             circuit.task if circuit.unfolded or (circuit.role == RAW and not circuit.rows) else None

@@ -37,7 +37,7 @@ from qgraph_qiskit.symmetry.orbit import check_inputs
 Result = tuple[np.ndarray, np.ndarray]
 
 _NARROW, _TRAJECTORIES, _GROUPS, _NARROW_SECONDS = 16, 8192, 16, 2.0
-_DRAWN, _DRAW_SECONDS = 22, 10.0
+_DRAWN, _DRAW_SECONDS = 22, 2.0
 # The effort for each node and edge, for each other string, and in all.
 _LOCAL_EFFORT, _EFFORT, _MOST_EFFORT = 50_000, 1_500, 10_000_000
 _MOST_STRINGS = 200_000

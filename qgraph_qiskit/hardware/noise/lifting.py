@@ -6,7 +6,7 @@ couplings and perhaps a swap, which only renames two qubits.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from qiskit.synthesis import TwoQubitWeylDecomposition
@@ -14,7 +14,7 @@ from qiskit.synthesis import TwoQubitWeylDecomposition
 from qgraph_qiskit.encoding import Angle, Program, Rotation
 from qgraph_qiskit.encoding.states import InitialState
 from qgraph_qiskit.graphs import Graph
-from qgraph_qiskit.hardware.noise.steps import CZ, ROTATE, SX, TURN, Steps
+from qgraph_qiskit.hardware.noise.steps import CZ, ROTATE, SX, TURN, Steps, rz_steps
 from qgraph_qiskit.symmetry import Strings
 
 # Uploaded angles may have single precision.
@@ -30,7 +30,7 @@ _BASES = _HADAMARD, np.diag([1, 1j]) @ _HADAMARD, _ONE
 
 def to_program(steps: Steps) -> tuple[Program, np.ndarray]:
     """Return the noiseless circuit as a program without parameters, and the qubit of each bit."""
-    runs, last = _runs(steps)
+    runs, last, _ = _runs(steps)
     layers, held = _Layers(steps.num_wires), list(range(steps.num_wires))
     for run in runs:
         p, q = run.wires
@@ -53,6 +53,30 @@ def to_program(steps: Steps) -> tuple[Program, np.ndarray]:
     return layers.program(np.array(held)[steps.read])
 
 
+def unfolded(steps: Steps) -> Steps:
+    """If the circuit undoes itself and starts again, return its last pass with all passes' errors.
+
+    An error has the same effect in whichever pass of a fold it falls, so only their order changes.
+    """
+    start, gates = _runs(steps)[2]
+    is_cz = steps.codes[:, 0] == CZ
+    passes = is_cz.sum() / max(is_cz[start:].sum(), 1)
+    if passes % 2 != 1 or passes == 1:
+        return steps
+    prefix = []
+    for wire, (top, bottom) in enumerate(gate[:, 0] for gate in gates):
+        polar = 2 * np.arctan2(abs(bottom), abs(top))
+        azimuth = np.angle(bottom * top.conj()) * (abs(bottom * top) > _ROUNDING)
+        for angle in polar + np.pi, azimuth + np.pi:
+            nearest = np.round(angle / (np.pi / 2)) * np.pi / 2
+            angle = nearest if abs(angle - nearest) < 10 * _ROUNDING else angle
+            prefix += (SX, wire, 0, 0.0, 0.0), *rz_steps(wire, angle)
+    table, codes = np.array(prefix), steps.codes[start:]
+    values = steps.values[start:] * np.where(codes[:, :1] > ROTATE, passes, 1)
+    codes = np.vstack([table[:, :3].astype(np.int64), codes])
+    return replace(steps, codes=codes, values=np.vstack([table[:, 3:], values]))
+
+
 @dataclass(eq=False)
 class _Run:
     """Gates on two wires, the first being the higher bit, and each wire's run before them."""
@@ -62,18 +86,23 @@ class _Run:
     before: tuple[_Run | None, _Run | None]
 
 
-def _runs(steps: Steps) -> tuple[list[_Run], list[np.ndarray]]:
-    """Return the runs that entangle, and each wire's gate after its last one."""
+def _runs(steps: Steps) -> tuple[list[_Run], list[np.ndarray], tuple[int, list[np.ndarray]]]:
+    """Return the runs that entangle, each wire's gate after its last one, and the last fresh start.
+
+    That is the last CZ before which nothing is entangled, with each wire's gate up to there.
+    """
+    fresh = 0, [_ONE] * steps.num_wires
     pending = [_ONE] * steps.num_wires
     latest: list[_Run | None] = [None] * steps.num_wires
     runs: dict[_Run, None] = {}
     angles = iter(steps.angles.tolist())
-    for kind, p, q in steps.gates():
+    for position, (kind, p, q) in enumerate(steps.codes.tolist()):
         if kind == SX:
             pending[p] = _SX @ pending[p]
         elif kind in (TURN, ROTATE):
             pending[p] = pending[p] * [[1], [1j**q if kind == TURN else np.exp(1j * next(angles))]]
         elif kind == CZ:
+            fresh = fresh if runs else (position, list(pending))
             if (run := latest[p]) is None or run is not latest[q]:
                 run = latest[p] = latest[q] = _Run((p, q), np.eye(4), (latest[p], latest[q]))
                 runs[run] = None
@@ -90,7 +119,7 @@ def _runs(steps: Steps) -> tuple[list[_Run], list[np.ndarray]]:
                 )
                 latest[p], latest[q] = run.before
                 del runs[run]
-    return list(runs), pending
+    return list(runs), pending, fresh
 
 
 class _Layers:

@@ -8,16 +8,14 @@ from __future__ import annotations
 
 import functools
 import operator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from qgraph_qiskit.hardware.noise.steps import CZ, ROTATE, SX, TURN, Steps
+from qgraph_qiskit.hardware.noise.steps import CZ, SX, TURN, Steps
 
 # (x, z, k) is i^k X^x Z^z, with one bit of x and of z for each wire.
 Pauli = tuple[int, int, int]
-
-_MOST_PASSES = 15
 
 
 def times(a: Pauli, b: Pauli) -> Pauli:
@@ -160,30 +158,3 @@ def twirl_flips(first: Steps, other: Steps) -> np.ndarray | None:
     for top, equation in sorted(equations.items()):
         solution |= (equation & solution).bit_count() % 2 << top - 1
     return np.array([solution >> wire + 1 & 1 for wire in first.read.tolist()], bool)
-
-
-def unfolded(steps: Steps) -> Steps:
-    """If the circuit is U (U† U)^k, return it with the rotations of one U that bears all errors.
-
-    An error has the same effect in whichever pass it falls, so only their order changes.
-    """
-    paulis = at_end(steps)[1]
-    names = [pauli[:2] for pauli in paulis]
-    angles = steps.angles * [1 - (k & 2) for _, _, k in paulis]
-
-    def undoes(start: int, size: int) -> bool:
-        back, forth = slice(start, start + size), slice(start + size, start + 2 * size)
-        return names[back] == names[forth][::-1] and np.allclose(
-            angles[back], -angles[forth][::-1], rtol=0, atol=1e-6
-        )
-
-    for passes in range(_MOST_PASSES, 1, -2):
-        size, rest = divmod(len(names), passes)
-        if size and not rest and all(undoes(k * size, size) for k in range(0, passes - 1, 2)):
-            kinds = steps.codes[:, 0]
-            late = np.arange(len(kinds)) > np.flatnonzero(kinds == ROTATE)[-size - 1]
-            louder = steps.rates.sum() / max(steps.rates[late].sum(), 1e-300)
-            values = np.where(kinds[:, None] > ROTATE, steps.values * louder, steps.values)
-            kept = late | (kinds < ROTATE)
-            return replace(steps, codes=steps.codes[kept], values=values[kept])
-    return steps

@@ -163,7 +163,7 @@ def _reversed_steps(instruction: CircuitInstruction, wires: list[int]) -> list[S
     """Return the steps of a gate, from last to first."""
     name, wire = instruction.name, wires[0]
     if name == "rz":
-        return _rz(wire, float(instruction.params[0]))
+        return rz_steps(wire, float(instruction.params[0]))
     if name in ("sx", "x"):
         return [(SX, wire, 0, 0.0, 0.0)] * (1 + (name == "x"))
     if name == "cz":
@@ -174,7 +174,7 @@ def _reversed_steps(instruction: CircuitInstruction, wires: list[int]) -> list[S
     if isinstance(gate, Gate) and len(wires) == 1 and instruction.matrix is not None:
         theta, phi, lam = OneQubitEulerDecomposer("U").angles(instruction.matrix)
         sx: Step = (SX, wire, 0, 0.0, 0.0)
-        return [*_rz(wire, phi + math.pi), sx, *_rz(wire, theta + math.pi), sx, *_rz(wire, lam)]
+        return [*rz_steps(wire, phi + math.pi), sx, *rz_steps(wire, theta + math.pi), sx, *rz_steps(wire, lam)]
     if not isinstance(gate, Gate) or gate.definition is None:
         raise ValueError(f"The noise model takes gates, resets and measurements, got {name!r}.")
     return list(_defined(gate.definition, wires))
@@ -185,7 +185,8 @@ def _defined(definition: QuantumCircuit, wires: list[int]) -> Iterator[Step]:
         yield from _reversed_steps(inner, [wires[definition.find_bit(q)[0]] for q in inner.qubits])
 
 
-def _rz(wire: int, angle: float) -> list[Step]:
+def rz_steps(wire: int, angle: float) -> list[Step]:
+    """Return the steps of an Rz, which commute."""
     # A tie goes to the even number, so that twirling an angle leaves the size of its rest alone.
     turns = round(round(angle / _QUARTER, 6))
     rest = angle - turns * _QUARTER
