@@ -24,6 +24,13 @@ def skip_without_extras(code):
         pytest.importorskip("distributed")
 
 
+def prepare(code, request):
+    skip_without_extras(code)
+    if "QPU_DATA" in code:
+        folder = request.getfixturevalue("shared_data") / "qpu"
+        request.getfixturevalue("monkeypatch").setenv("QPU_DATA", str(folder))
+
+
 @pytest.fixture(autouse=True)
 def scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -31,10 +38,10 @@ def scratch_folder(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if code_of(p)], ids=lambda page: page.name)
-def test_examples_run(page):
+def test_examples_run(page, request):
     namespace = {"__name__": "__main__"}
     for number, code in enumerate(code_of(page), 1):
-        skip_without_extras(code)
+        prepare(code, request)
         exec(compile(code, f"{page.name}, block {number}", "exec"), namespace)
 
 
@@ -45,13 +52,13 @@ def test_links_resolve(page):
 
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.name)
-def test_notebooks_run(path, tmp_path):
+def test_notebooks_run(path, tmp_path, request):
     import nbclient
     import nbformat
 
     notebook = nbformat.read(path, as_version=4)
     cells = [cell for cell in notebook.cells if cell.cell_type == "code"]
     assert not any(cell.outputs for cell in cells), "notebooks are committed without outputs"
-    skip_without_extras("".join(cell.source for cell in cells))
+    prepare("".join(cell.source for cell in cells), request)
     nbclient.execute(notebook, cwd=str(tmp_path), timeout=600)
     assert any(cell.outputs for cell in cells)

@@ -174,7 +174,13 @@ def _reversed_steps(instruction: CircuitInstruction, wires: list[int]) -> list[S
     if isinstance(gate, Gate) and len(wires) == 1 and instruction.matrix is not None:
         theta, phi, lam = OneQubitEulerDecomposer("U").angles(instruction.matrix)
         sx: Step = (SX, wire, 0, 0.0, 0.0)
-        return [*rz_steps(wire, phi + math.pi), sx, *rz_steps(wire, theta + math.pi), sx, *rz_steps(wire, lam)]
+        return [
+            *rz_steps(wire, phi + math.pi),
+            sx,
+            *rz_steps(wire, theta + math.pi),
+            sx,
+            *rz_steps(wire, lam),
+        ]
     if not isinstance(gate, Gate) or gate.definition is None:
         raise ValueError(f"The noise model takes gates, resets and measurements, got {name!r}.")
     return list(_defined(gate.definition, wires))
