@@ -63,7 +63,8 @@ class _Work(NamedTuple):
 
         if self.need == "values" and not lone and graph.num_nodes <= _SIDE_BY_SIDE:
             return make()
-        return _JOBS.get((self.encoding.digest, graph.digest, *self[1:]), make)
+        limits = None if self.choice is ANY else self.choice
+        return _JOBS.get((self.encoding.digest, graph.digest, self.orbits, limits, self.need), make)
 
     def refuse(self, graphs: list[Graph], positions: Sequence[int], first: int = 0) -> None:
         """Raise for the first of some graphs that no engine can run."""

@@ -9,7 +9,9 @@ from qgraph_qiskit._util.checks import positive_number
 from qgraph_qiskit._util.memory import available_memory, fits
 from qgraph_qiskit.simulation.engine import ENGINES, METHODS, STATEVECTOR, Cost, Task, engine_named
 
-_WEEK = 7 * 24 * 3600.0
+_HOUR, _WEEK = 3600.0, 7 * 24 * 3600.0
+# One more layer takes the network from seconds to days, which is seldom what the user meant.
+_DEFAULT_SECONDS = {"network": _HOUR}
 # A task this short is done before another engine has estimated its cost.
 _TRIFLE = 5e-4
 # So is any task of the state vector up to this many nodes.
@@ -23,7 +25,8 @@ class Choice:
     Attributes:
         engine: The only engine to consider; by default the fastest that fits.
         tolerance: The error allowed in a normalised value; by default none.
-        max_seconds: Refuse a graph that is estimated to take longer; by default a week.
+        max_seconds: Refuse a graph that is estimated to take longer; by default a week, or an hour
+            on the engine "network".
         max_memory: Refuse a graph that needs more bytes; by default those that are free.
     """
 
@@ -46,10 +49,14 @@ class Choice:
         """Return the choice that some keyword arguments make, quickly if they make none."""
         return ANY if options.items() <= _NONE else Choice(**options)
 
+    def seconds_for(self, engine: str) -> float:
+        """Return how long an engine may take for one graph."""
+        return self.max_seconds or _DEFAULT_SECONDS.get(engine, _WEEK)
+
     def allows(self, cost: Cost) -> bool:
         """Return whether a cost is within the limits. Free memory is slow to look up."""
         return (
-            cost.seconds < (self.max_seconds or _WEEK)
+            cost.seconds < self.seconds_for(cost.engine)
             and cost.bytes <= (self.max_memory or math.inf)
             and (fits(cost.bytes) if cost.room is None else cost.bytes <= cost.room)
         )
@@ -73,8 +80,8 @@ def choose(tasks: Sequence[Task], choice: Choice = ANY) -> tuple[Task, Cost]:
             rival = best[1].seconds if best else math.inf
             if (cost := engine_named(name).cost(task, rival)) is None or cost.seconds >= rival:
                 continue
-            if choice.allows(cost):
-                best = task, Cost(cost.seconds, cost.bytes, name, cost.room)
+            if choice.allows(cost := Cost(float(cost.seconds), int(cost.bytes), name, cost.room)):
+                best = task, cost
                 if cost.seconds <= _TRIFLE or task.program.num_qubits <= SMALL:
                     return best
             else:
@@ -91,12 +98,12 @@ def choose(tasks: Sequence[Task], choice: Choice = ANY) -> tuple[Task, Cost]:
 
 def _refusal(task: Task, costs: dict[str, Cost], choice: Choice) -> str:
     free = int(min(available_memory(), choice.max_memory or math.inf))
-    limit = f"max_seconds={choice.max_seconds:g}" if choice.max_seconds else "a week"
     reasons = []
     for name, (seconds, size, _, room) in costs.items():
         room = free if room is None else int(min(room, choice.max_memory or math.inf))
         if size <= room:
-            reasons.append(f"{name} would take more than {limit} ({seconds:.2g} s)")
+            limit = choice.seconds_for(name)
+            reasons.append(f"{name} would take {seconds:.2g} s, more than max_seconds={limit:g}")
         elif name in (STATEVECTOR, "gpu"):
             most = task.program.num_qubits - math.ceil(math.log2(size) - math.log2(max(room, 1)))
             reasons.append(f"{name} needs {_bytes(size)}, and fits at most {max(most, 0)} nodes")

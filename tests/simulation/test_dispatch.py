@@ -239,6 +239,13 @@ def test_time_and_memory_can_be_capped(runs):
     assert qg.exact(encoding, graph, max_seconds=2 * seconds, max_memory=size).engine == engine
 
 
+def test_days_on_the_network_must_be_asked_for():
+    request = qg.qaoa(5), nx.random_regular_graph(3, 100, seed=1), [ISING]
+    with pytest.raises(MemoryError, match=r"max_seconds=3600.*qg\.approximate"):
+        qg.exact_cost(*request)
+    assert qg.exact_cost(*request, max_seconds=1e9).engine == "network"
+
+
 def test_a_long_job_says_so_before_it_starts(monkeypatch, capsys):
     qg.exact(qg.qaoa(2), nx.complete_graph(16))
     assert not capsys.readouterr().err
