@@ -113,9 +113,19 @@ class Encoding:
             )
         return values
 
+    def check_fields(self, graph: Graph) -> None:
+        """Refuse the graph of an Ising operator if its couplings are read and its fields not."""
+        if graph.is_ising and "h" in graph.features and self.inputs & {"x", "h"} == {"x"}:
+            raise ValueError(
+                f"The operator behind {graph.title} has fields (Z terms), which this encoding "
+                "would leave out. Use qaoa(layers, fields=True), or a layer with 'h[i] Z[i]'. To "
+                "encode the couplings alone, pass Graph(operator).to_networkx()."
+            )
+
     def program(self, graph: Any) -> Program:
         """Expand the layers on one graph, each distinct generator once."""
         graph = as_graph(graph)
+        self.check_fields(graph)
         if graph.num_nodes < self.initial_state.least_nodes:
             raise ValueError(
                 f"A Dicke state of weight {self.initial_state.least_nodes} does not fit on "

@@ -9,16 +9,20 @@ from qgraph_qiskit.encoding.evolution import Evolution
 
 ISING = "x[i,j] Z[i] Z[j]"
 MAX_LAYERS = 10_000
+_WITH_FIELDS = Evolution({ISING: 1, "h[i] Z[i]": 2})
 
 
-def qaoa(layers: int = 1) -> Encoding:
+def qaoa(layers: int = 1, *, fields: bool = False) -> Encoding:
     """Return the QAOA encoding of Eq. 41, with angles in the order ZZ, X, ZZ, X, ...
+
+    With `fields`, the cost also has twice `h[i] Z[i]`. An edge counts twice as well, so on the
+    graph of an Ising operator H a cost layer is exp(-2i angle H).
 
     Example:
         >>> qaoa(1)
         Encoding(['x[i,j] Z[i] Z[j]', 'X'], initial_state='+')
     """
-    return _repeated((ISING, "X"), layers)
+    return _repeated((_WITH_FIELDS if fields else ISING, "X"), layers)
 
 
 def extended_qaoa(layers: int = 1) -> Encoding:

@@ -12,6 +12,7 @@ from qgraph_qiskit.graphs.attributes import from_records, listed_features, vecto
 from qgraph_qiskit.graphs.chemistry import bonds_and_features, standardized
 from qgraph_qiskit.graphs.features import Feature, real_array
 from qgraph_qiskit.graphs.labelled import frame_matrix, is_a
+from qgraph_qiskit.graphs.operators import is_operator, pauli_terms
 
 MAX_NODES = 1_000_000
 
@@ -53,9 +54,7 @@ def is_one_graph(data: Any) -> bool:
     if is_a(data, "torch_geometric.data", "Data"):
         return not is_a(data, "torch_geometric.data", "Batch")
     molecule = is_a(data, "rdkit.Chem.rdchem", "Mol")
-    return (
-        getattr(data, "ndim", None) == 2 or _is_operator(data) or has_attributes(data) or molecule
-    )
+    return getattr(data, "ndim", None) == 2 or is_operator(data) or has_attributes(data) or molecule
 
 
 def has_attributes(data: Any) -> bool:
@@ -101,7 +100,7 @@ def convert(data: Any, weight: str | None) -> Parts:
         check_num_nodes(len(atoms))
         name = data.GetProp("_Name") if data.HasProp("_Name") else None
         return Parts(atoms, *bonds_and_features(molecule), name or None)
-    if _is_operator(data):
+    if is_operator(data):
         return _from_ising(data)
     return _from_matrix(data)
 
@@ -113,32 +112,18 @@ def _payload(item: Any, weight: str | None) -> Mapping[Any, Any]:
     return {} if item is None or weight is None else {weight: item}
 
 
-def _is_operator(data: Any) -> bool:
-    return type(data).__module__.startswith("qiskit.quantum_info")
-
-
 def _from_ising(operator: Any) -> Parts:
     """H is half of `x[i,j] Z[i] Z[j]`, plus `h[i] Z[i]`, plus `offset[i]`. Node i is qubit i."""
-    from qiskit.quantum_info import Pauli, SparseObservable, SparsePauliOp
-
-    operator = SparsePauliOp(operator) if isinstance(operator, Pauli) else operator
-    if not isinstance(operator, SparsePauliOp | SparseObservable):
-        raise TypeError(
-            f"An Ising operator must be a SparsePauliOp, got {type(operator).__name__}."
-        )
-    n = operator.num_qubits
     terms: dict[str, list[Any]] = {"": [], "Z": [], "ZZ": []}
-    for letters, qubits, coefficient in operator.to_sparse_list():
-        if letters in terms:
-            terms[letters].append((qubits, coefficient))
-        elif coefficient != 0:
+    for letters, qubits, coefficient in pauli_terms(operator):
+        if letters not in terms:
             raise ValueError(
                 f"An Ising operator has only I, Z and ZZ terms, got {letters} on qubits {qubits}."
             )
-    constants, fields, couplings = (
-        real_array([term[1] for term in group], "Coefficients") for group in terms.values()
-    )
+        terms[letters].append((qubits, coefficient))
+    constants, fields, couplings = (np.array([t[1] for t in group]) for group in terms.values())
     sites, pairs = (np.array([term[0] for term in terms[k]], np.intp) for k in ("Z", "ZZ"))
+    n = operator.num_qubits
     # Spread over the nodes, the constant is a feature, and so is stored and relabelled with them.
     features = {
         "h": Feature.from_entries(sites.reshape(-1, 1), fields),

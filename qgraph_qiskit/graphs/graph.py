@@ -24,6 +24,10 @@ from qgraph_qiskit.graphs.convert import (
 )
 from qgraph_qiskit.graphs.features import RESERVED_NAMES, Feature, as_name
 from qgraph_qiskit.graphs.labelled import in_node_order
+from qgraph_qiskit.graphs.operators import Literal, is_operator
+
+# The graph of an Ising operator declares these: they read zero where it has no such term.
+_ISING = frozenset({"h", "offset"})
 
 
 class Graph:
@@ -69,7 +73,9 @@ class Graph:
                 f"weight={weight!r} chooses an edge attribute of a networkx or rustworkx graph, "
                 f"got {type(data).__name__}, whose weights are fixed."
             )
-        if isinstance(data, Graph):
+        if is_operator(data):
+            self._declared = _ISING
+        elif isinstance(data, Graph):
             self._declared = data._declared
             data = Parts(data.nodes, data._arcs, data._features, data.name, data.label)
         parts = data if isinstance(data, Parts) else convert(data, weight)
@@ -168,6 +174,11 @@ class Graph:
         }
 
     @property
+    def is_ising(self) -> bool:
+        """Whether it was made from an Ising operator, so that the feature `h` is its fields."""
+        return self._declared >= _ISING
+
+    @property
     def title(self) -> str:
         """How messages name this graph."""
         size = f"{self.num_nodes} node{'s' * (self.num_nodes != 1)}"
@@ -189,8 +200,13 @@ class Graph:
         A category that does not occur in this graph reads zero, so that channels are the same
         across a data set. So does any edge feature (`order` 2) of a graph without edges.
         """
+        if isinstance(name, Literal):
+            name.register.check(self._nodes, self._arcs, self.title)
+            return name.feature
         base, categorical, category = name.partition("=")
         feature = self._arcs if name == "x" else self._features.get(base)
+        if feature is None and name in _ISING and self.is_ising:
+            feature = Feature(np.empty((0, 1), np.intp), np.empty(0))
         if feature is None and order == 2 and not len(self._arcs.values):
             return self._arcs
         if feature is None or bool(categorical) != (feature.categories is not None):

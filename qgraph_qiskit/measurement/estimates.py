@@ -10,14 +10,17 @@ import numpy as np
 from qgraph_qiskit._util.checks import whole_number
 from qgraph_qiskit.graphs import Graph, as_graph
 from qgraph_qiskit.graphs.features import real_array
+from qgraph_qiskit.graphs.operators import is_operator
 from qgraph_qiskit.measurement import tables
 from qgraph_qiskit.measurement.moments import Families, Moments, family_layout, family_norms
 from qgraph_qiskit.measurement.provenance import Origin
 from qgraph_qiskit.symmetry import Orbit
+from qgraph_qiskit.symmetry.operators import operator_orbits
 from qgraph_qiskit.symmetry.orbit import Orbits, as_orbits
 
 if TYPE_CHECKING:
     import pandas as pd
+    from qiskit.quantum_info import SparsePauliOp
 
     from qgraph_qiskit.measurement.extrapolation import Extrapolation
 
@@ -49,7 +52,8 @@ class Estimates:
 
     `est[orbit]` is a float, or an array with one axis for each output index, and
     `est.stderr[orbit]` is its standard error. Orbits outside M1-M3, or above `max_weight`, are
-    worked out when first asked for.
+    worked out when first asked for. `est[operator]`, for a `SparsePauliOp` whose qubit i is node i,
+    is its plain expectation value, which is never normalised.
 
     Attributes:
         graph: The graph, whose node order is that of every axis.
@@ -264,8 +268,11 @@ class Estimates:
     def _scale(self, orbit: Orbit) -> Any:
         return 1.0 if self.normalize else orbit.norm(self.graph)
 
-    def __getitem__(self, orbit: Orbit | str) -> Any:
-        return self.evaluate([orbit])[0][0]
+    def _pair(self, key: Any) -> tuple[Any, Any]:
+        return self.combine(operator_orbits(key)) if is_operator(key) else self.evaluate([key])[0]
+
+    def __getitem__(self, orbit: "Orbit | str | SparsePauliOp") -> Any:
+        return self._pair(orbit)[0]
 
     def __repr__(self) -> str:
         return f"<Estimates: {tables.caption(self)}>"
@@ -298,5 +305,5 @@ class Errors:
         """The errors of `m3`."""
         return self._estimates.families()[1][2]
 
-    def __getitem__(self, orbit: Orbit | str) -> Any:
-        return self._estimates.evaluate([orbit])[0][1]
+    def __getitem__(self, orbit: "Orbit | str | SparsePauliOp") -> Any:
+        return self._estimates._pair(orbit)[1]

@@ -31,7 +31,8 @@ class Model:
     Args:
         encoding: Prepares the state.
         observables: Orbits, or combinations `{orbit: coefficient}` of one output order. A
-            coefficient given as a name is trainable: the α of Definitions 8 and 9.
+            coefficient given as a name is trainable: the α of Definitions 8 and 9. A
+            `SparsePauliOp` gives its plain expectation value, on graphs of its width.
         backend: As for `sample`; "aer" if only `shots` is given. Z observables come from one set
             of shots; X and Y letters add a set for each further basis.
         shots: For each graph and basis; 4096 if only `backend` is given.

@@ -1,22 +1,27 @@
 """Observables as linear combinations of orbits, with fixed or trainable coefficients."""
 
+import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from qiskit.quantum_info import SparseObservable, SparsePauliOp
 
 from qgraph_qiskit.encoding import Angle
 from qgraph_qiskit.encoding.evolution import number_or_name
+from qgraph_qiskit.graphs.operators import is_operator, pauli_terms
 from qgraph_qiskit.symmetry import Orbit
+from qgraph_qiskit.symmetry.operators import operator_orbits
 
-Observable = str | Orbit | Mapping[Any, float | str]
+Observable = str | Orbit | Mapping[Any, Any] | SparsePauliOp
 
 
 class Observables:
     """The linear map from the values of distinct orbits to a model's observables.
 
     Attributes:
-        observables: Each as an orbit's text, or coefficients by text; plain JSON data.
+        observables: Each as an orbit's text, coefficients by text, or an operator's `num_qubits`
+            and `paulis`; plain JSON data.
         names: A label for each observable.
         orders: The output order of each observable.
         orbits: The distinct orbits that they are made of.
@@ -26,14 +31,16 @@ class Observables:
     def __init__(
         self, observables: Observable | Iterable[Observable], param_names: Sequence[str]
     ) -> None:
-        given = [observables] if isinstance(observables, str | Orbit | Mapping) else observables
-        self.observables: list[str | dict[str, float | str]] = []
+        lone = isinstance(observables, str | Orbit | Mapping) or is_operator(observables)
+        given: Iterable[Any] = [observables] if lone else observables
+        self.observables: list[str | dict[str, Any]] = []
+        self.names: list[str] = []
         self.orders: list[int] = []
         self._terms: list[list[tuple[int, Angle]]] = []
         orbits: dict[Orbit, int] = {}
         positions = {name: k for k, name in enumerate(param_names)}
         for observable in given:
-            terms = _checked_terms(observable)
+            terms, plain, name = _read(observable)
             row = []
             for orbit, value in terms.items():
                 if isinstance(value, str):
@@ -42,16 +49,12 @@ class Observables:
                     scale = Angle(value)
                 row.append((orbits.setdefault(orbit, len(orbits)), scale))
             self._terms.append(row)
-            first, texts = next(iter(terms)), {str(orbit): value for orbit, value in terms.items()}
-            self.orders.append(first.order)
-            self.observables.append(texts if isinstance(observable, Mapping) else str(first))
+            self.orders.append(next(iter(terms)).order)
+            self.observables.append(plain)
+            self.names.append(name)
         if not self._terms:
             raise ValueError("A model needs at least one observable.")
         self.orbits, self.param_names = list(orbits), tuple(positions)
-        self.names = [
-            item if isinstance(item, str) else " + ".join(f"{v} ({k})" for k, v in item.items())
-            for item in self.observables
-        ]
         self._plain = len(orbits) == len(self._terms) and all(
             isinstance(item, str) for item in self.observables
         )
@@ -105,6 +108,24 @@ class Observables:
     def trainable(self) -> bool:
         """Whether any coefficient is a parameter."""
         return any(scale.factors for row in self._terms for _, scale in row)
+
+
+def _read(observable: Any) -> tuple[Mapping[Orbit, float | str], Any, str]:
+    """Return an observable's coefficients by orbit, its form as JSON data, and its label."""
+    if isinstance(observable, Mapping) and "paulis" in observable:
+        paulis = list(map(tuple, observable["paulis"]))
+        observable = SparseObservable.from_sparse_list(paulis, observable["num_qubits"])
+    if is_operator(observable):
+        listed = list(map(list, pauli_terms(observable)))
+        plain = {"num_qubits": observable.num_qubits, "paulis": listed}
+        sums = operator_orbits(observable)
+        return sums, plain, f"operator {zlib.crc32(repr(listed).encode()):08x}"
+    terms = _checked_terms(observable)
+    texts = {str(orbit): value for orbit, value in terms.items()}
+    if isinstance(observable, Mapping):
+        return terms, texts, " + ".join(f"{value} ({text})" for text, value in texts.items())
+    (text,) = texts
+    return terms, text, text
 
 
 def _checked_terms(observable: Observable) -> dict[Orbit, float | str]:

@@ -69,6 +69,11 @@ class Orbit:
     @lru_cache(maxsize=2**16)
     def from_pattern(cls, pattern: Pattern) -> "Orbit":
         """Make an orbit from its parts, without text."""
+        return cls.uncached(pattern)
+
+    @classmethod
+    def uncached(cls, pattern: Pattern) -> "Orbit":
+        """Make an orbit that is not remembered, as one whose input brings a tensor along."""
         orbit = object.__new__(cls)
         pinned = pattern.pins.replace("I", "")
         vars(orbit).update(
@@ -220,8 +225,8 @@ class Orbit:
     def __hash__(self) -> int:
         return self._hash
 
-    def __reduce__(self) -> tuple[type, tuple[str]]:
-        return Orbit, (str(self),)
+    def __reduce__(self) -> tuple[Any, tuple[Pattern]]:
+        return Orbit.uncached, (self.pattern,)
 
     @cached_property
     def _text(self) -> str:

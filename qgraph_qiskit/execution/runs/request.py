@@ -21,6 +21,7 @@ from qgraph_qiskit.execution.tasks import Task, digest
 from qgraph_qiskit.graphs import Graph
 from qgraph_qiskit.hardware import check_size
 from qgraph_qiskit.symmetry import Orbit
+from qgraph_qiskit.symmetry.operators import orbits_from_dict, orbits_to_dict
 from qgraph_qiskit.symmetry.orbit import as_orbits, check_inputs
 
 _STORED = ("position", "shift", "key", "ranges", "mitigations")
@@ -64,7 +65,7 @@ def make_run(
         runner.audit(ledger)
     keys = Keys(options, backend, list(ledger.stored.values()))
     tasks = _keyed(tasks, orbits, keys, backend, former)
-    reading = None if orbits is None else {"orbits": list(map(str, orbits)), "normalize": normalize}
+    reading = None if orbits is None else {**orbits_to_dict(orbits), "normalize": normalize}
     run = Run(
         tasks,
         options,
@@ -199,7 +200,7 @@ def _few_strings(task: Task, orbits: Sequence[Orbit]) -> bool:
 def _reader(tasks: Sequence[Task], reading: Any) -> Callable[[Results], list[Any]]:
     if reading is None:
         return lambda results: [results.shots(task) for task in tasks]
-    orbits = as_orbits(reading["orbits"])
+    orbits = orbits_from_dict(reading)
     return lambda results: read_orbits(tasks, orbits, results, normalize=reading["normalize"])
 
 

@@ -125,6 +125,8 @@ class _Bundle:
 
     def __init__(self, batch: Batch, graphs: list[Graph], kept: np.ndarray) -> None:
         graphs, self.kept = [graphs[k] for k in kept.tolist()], kept
+        for graph in graphs:
+            batch.encoding.check_fields(graph)
         self.sizes = np.array([graph.num_nodes for graph in graphs])
         self.parts, union = np.arange(len(graphs)).repeat(self.sizes), _Union(graphs, self.sizes)
         program, gradients = batch.encoding.program(union), batch.cotangent is not None
