@@ -18,7 +18,7 @@ LAYERS = [
     {"simulation", "hardware"},
     {"execution", "export"},
     {"model", "testing", "diagnosis"},
-    {"learning", "distinguishing", "born"},
+    {"learning", "distinguishing", "born", "optimization"},
     {"plots"},
     {"experiments"},
     {"cli"},
