@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import lru_cache, partial
 
 import numpy as np
-from qiskit import QuantumCircuit, generate_preset_pass_manager, transpile
+from qiskit import QuantumCircuit, generate_preset_pass_manager
 from qiskit.circuit import Gate
 from qiskit.circuit.library import get_standard_gate_name_mapping
 from qiskit.transpiler import PassManager, Target, TranspilerError
@@ -25,6 +25,7 @@ from qgraph_qiskit.hardware import (
 )
 from qgraph_qiskit.hardware.device import as_device
 from qgraph_qiskit.hardware.isa import in_range
+from qgraph_qiskit.hardware.preset import transpiled
 
 # The run's seed plays no part in compiling, so a preview shows the circuits that will be sent.
 _COMPILE_SEED = 0
@@ -166,8 +167,7 @@ def _transpiled(circuit: QuantumCircuit, target: Target) -> QuantumCircuit:
         else:
             return circuit
     working = as_device(target).working_target
-    routed = transpile(circuit, target=working, optimization_level=3, seed_transpiler=_COMPILE_SEED)
-    return in_range(routed, working)
+    return in_range(transpiled(circuit, working, _COMPILE_SEED), working)
 
 
 def _checked(task: Task, circuit: QuantumCircuit, target: Target | None) -> Circuit:

@@ -10,7 +10,7 @@ The constants are shares of the rate. They were set on simulated devices (docs/m
 """
 
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -30,15 +30,21 @@ class Spreads(NamedTuple):
 
     Attributes:
         rate: Of the logarithm of a value's rate, around that of its weight.
-        offset: Of b / r, in standard deviations of a shot: terms that cancel only without noise.
+        offset: Of b / r, in units of the size that the value's terms may have.
+        cancelling: The same for a value that is a difference of terms which decay unalike.
+        share: How many values are like that.
         bend: Of c / (a r²): terms that decay at different rates.
         gain: Of the noise factor itself, which no data show.
+        against: Of a correction that makes a value smaller, as a share of it.
     """
 
-    rate: float = 0.2
-    offset: float = 0.03
+    rate: float = 0.27
+    offset: float = 0.01
+    cancelling: float = 0.15
+    share: float = 0.35
     bend: float = 0.04
     gain: float = 0.04
+    against: float = 0.3
 
 
 SPREADS = Spreads()
@@ -51,6 +57,7 @@ _INDEPENDENCE = 0.6
 # An echo meets other errors than a value does, and coherent ones cancel in it.
 _ECHO_MARGIN = 2.5
 _LEAST_ECHO = 0.3
+_DEAD_RATE = 0.4
 # With a rate this uncertain, two errors span a factor of four.
 _DOUBT = 0.35
 # A normalised value lies within ±1, so two of these errors cover anything.
@@ -58,12 +65,19 @@ UNKNOWN = 0.5
 
 
 class Levels(NamedTuple):
-    """Values, and their variances, of shape (noise factors, values). The first factor is 1."""
+    """Values, and their variances, of shape (noise factors, values). The first factor is 1.
+
+    `sizes` says for each value how large the terms that add up to it may be.
+    """
 
     factors: np.ndarray
     values: np.ndarray
     variances: np.ndarray
-    shots: int
+    sizes: np.ndarray
+
+    def of(self, columns: Any) -> "Levels":
+        """Return some of the values."""
+        return Levels(self.factors, *(table.take(columns, axis=-1) for table in self[1:]))
 
 
 class Fit(NamedTuple):
@@ -88,18 +102,18 @@ class Decay:
     Args:
         probes: Those values.
         weights: Their weights.
-        echo: The mean spin that the circuit and its inverse bring back, which bounds the rates.
+        echo: The spins (shots, nodes) of the circuit followed by its inverse: 1 without noise.
     """
 
-    def __init__(self, probes: Levels, weights: np.ndarray, echo: float | None) -> None:
+    def __init__(self, probes: Levels, weights: np.ndarray, echo: np.ndarray | None) -> None:
         # Rows are reaches, and columns the rates at weight 1.
         self._belief = np.tile(np.minimum(RATES / _SLOW, 1), (len(_REACHES), 1))
-        if echo is not None and echo > _LEAST_ECHO:
-            self._belief /= 1 + (RATES / (_ECHO_MARGIN * (0.05 - np.log(min(echo, 1)) / 2))) ** 6
-        table = np.empty((3, len(RATES)))
+        bound, self._excess = (np.inf, np.zeros(1)) if echo is None else _read_echo(echo)
+        self._belief /= 1 + (RATES / bound) ** 6
+        table = np.empty((3, 2, len(RATES)))
         for probe, weight in enumerate(weights):
             _try_rates(probes, probe, RATES, _decays(probes), SPREADS, table)
-            likelihood = np.exp(table[0] - table[0].max())
+            likelihood = np.exp(table[0] - table[0].max()).sum(axis=0)
             self._belief *= (_around(weight) @ likelihood + 1e-6) ** _INDEPENDENCE
         self._belief /= self._belief.sum()
         self.is_unknown = not len(weights) and self.signal_lost
@@ -114,13 +128,39 @@ class Decay:
         """Return the probability of each of `RATES` for a value of this weight."""
         return np.tensordot(self._belief, _around(weight), 2)
 
-    def extrapolate(self, levels: Levels, weights: np.ndarray) -> Fit:
-        """Return the values without noise, given their weights."""
+    def extrapolate(self, levels: Levels, weights: np.ndarray, spread: Any = 0) -> Fit:
+        """Return the values without noise.
+
+        Args:
+            levels: The measured values.
+            weights: Their weights.
+            spread: For each, 0 if it is one Pauli string, and near 1 if it is the mean of many.
+        """
         distinct, which = np.unique(weights, return_inverse=True)
-        priors = np.log([self.chances(w) + _OUTLIERS / len(RATES) for w in distinct])
+        # If part of the circuit has failed, any value that looks like zero may be one of its.
+        failed = self._excess.max() > _DEAD_RATE
+        outliers = (_OUTLIERS + 3 * failed * (RATES > _DEAD_RATE)) / len(RATES)
+        priors = np.log([self.chances(weight) + outliers for weight in distinct])
         result = np.zeros((4, len(weights)))
         _mix(levels, priors, which, (RATES, _decays(levels), SPREADS), result)
+        # And one exponential recovers too little of a sum's terms that decay much faster.
+        # The qubits to blame may hold twice their share of those terms.
+        missed = 2 * np.mean(np.expm1(-2 * self._excess) ** 2)
+        result[1] += np.square(np.minimum(weights * missed, 1) * spread * levels.sizes)
         return Fit(*result)
+
+
+def _read_echo(spins: np.ndarray) -> tuple[float, np.ndarray]:
+    """Return a bound on the rate at weight 1, and by how much each qubit's surely exceeds most."""
+
+    def rate(spin: Any) -> Any:
+        return -np.log(np.clip(spin, 1e-9, 1)) / 2
+
+    by_shot, by_qubit = spins.mean(axis=1), spins.mean(axis=0)
+    least = by_shot.mean() - 2 * by_shot.std() / np.sqrt(len(spins))
+    bound = _ECHO_MARGIN * (rate(least) + 0.05) if least > _LEAST_ECHO else np.inf
+    most = by_qubit + 2 * np.sqrt((spins.var(axis=0) + 4 / len(spins)) / len(spins))
+    return bound, np.maximum(rate(most) - 1.5 * rate(np.median(by_qubit)), 0)
 
 
 def _decays(levels: Levels) -> np.ndarray:
@@ -146,15 +186,19 @@ def _try_rates(
     spreads: Spreads,
     table: np.ndarray,
 ) -> None:
-    """Fit one value at each rate. The rows of `table` get the log-likelihood, a, its variance."""
-    factors, values, variances, shots = levels
-    first, noise = values[0, column], variances[0, column]
+    """Fit one value at each rate, as each of two kinds: without and with cancelling terms.
+
+    `table` gets the log-likelihood, a, and its variance, each by kind and rate.
+    """
+    factors, values, variances, sizes = levels
+    first = values[0, column]
     gram, row = np.empty((4, 4)), np.empty(4)
-    for k, rate in enumerate(rates):
+    for kind, k in np.ndindex(2, len(rates)):
+        rate, offset = rates[k], (spreads.offset, spreads.cancelling)[kind] * sizes[column]
         size = min(first**2 / decays[k, 0] ** 2, 1.0)
         # The slope b also bridges the gap to the next rate.
-        slope = rate * np.sqrt(size * (_STEP / 2) ** 2 + spreads.offset**2 * noise * shots)
-        bend = spreads.bend * rate**2 * np.sqrt(size)
+        slope = rate * np.sqrt(size * (_STEP / 2) ** 2 + offset**2)
+        bend = rate**2 * np.sqrt(spreads.bend**2 * size + (offset / 4) ** 2)
         gram[:] = 0.0
         gram[0, 0] = gram[1, 1] = 1.0
         for level, factor in enumerate(factors):
@@ -165,14 +209,17 @@ def _try_rates(
                 for j in range(i, 4):
                     gram[i, j] += row[i] * row[j] / variances[level, column]
         # Eliminate c and b, which leaves least squares for a.
+        alone = gram[2, 2]
         for pivot in range(2):
             for i in range(pivot + 1, 4):
                 for j in range(i, 4):
                     gram[i, j] -= gram[pivot, i] * gram[pivot, j] / gram[pivot, pivot]
         value, variance = gram[2, 3] / gram[2, 2], 1 / gram[2, 2]
         misfit = gram[3, 3] - value * gram[2, 3] + max(abs(value) - 1, 0) ** 2 / variance
-        table[0, k] = -(misfit + np.log(gram[0, 0] * gram[1, 1])) / 2
-        table[1, k], table[2, k] = value, variance
+        share = spreads.share if kind else 1 - spreads.share
+        freedom = gram[0, 0] * gram[1, 1] * gram[2, 2] / alone
+        table[0, kind, k] = -(misfit + np.log(freedom / share**2)) / 2
+        table[1, kind, k], table[2, kind, k] = value, variance
 
 
 @kernel
@@ -181,23 +228,32 @@ def _mix(
 ) -> None:
     """Average each value's fits over the plausible rates, into the rows of a `Fit`."""
     rates, decays, spreads = model
-    table = np.empty((3, len(rates)))
+    table = np.empty((3, 2, len(rates)))
     for column in range(len(which)):
         _try_rates(levels, column, rates, decays, spreads, table)
         scores = table[0] + priors[which[column]]
         best = scores.max()
         total = mean = square = within = rate = 0.0
-        for k in range(len(rates)):
-            if scores[k] > best + np.log(_PLAUSIBLE):
-                chance = np.exp(scores[k] - best) - _PLAUSIBLE
+        for kind, k in np.ndindex(2, len(rates)):
+            if scores[kind, k] > best + np.log(_PLAUSIBLE):
+                chance = np.exp(scores[kind, k] - best) - _PLAUSIBLE
                 # Where the error nears the whole range, the value is drawn to its middle.
-                trust = 1 / np.sqrt(1 + (table[2, k] / UNKNOWN**2) ** 2)
+                trust = 1 / np.sqrt(1 + (table[2, kind, k] / UNKNOWN**2) ** 2)
                 total += chance
-                mean += chance * trust * table[1, k]
-                square += chance * (trust * table[1, k]) ** 2
-                within += chance * trust * table[2, k]
+                mean += chance * trust * table[1, kind, k]
+                square += chance * (trust * table[1, kind, k]) ** 2
+                within += chance * trust * table[2, kind, k]
                 rate += chance * rates[k]
         mean, rate = mean / total, rate / total
-        between = max(square / total - mean**2, 0.0) + (spreads.gain * rate * mean) ** 2
+        between = square / total - mean**2
+        # Where the data set no upper bound on the rate, two errors must reach all that fits them.
+        for kind, k in np.ndindex(2, len(rates)):
+            if scores[kind, k] > best - 2:
+                reach = min(max(table[1, kind, k], -1.0), 1.0) - mean
+                between = max(between, reach**2 / 4)
+        # A value that seems to grow with the noise is not understood, nor is its correction.
+        first = levels.values[0, column]
+        against = max((first - mean) * np.sign(first), 0.0)
+        between += (spreads.gain * rate * mean) ** 2 + (spreads.against * against) ** 2
         result[0, column], result[1, column] = mean, within / total + between
         result[2, column], result[3, column] = np.sign(mean) * np.sqrt(between / 2), rate

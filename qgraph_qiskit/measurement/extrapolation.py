@@ -13,7 +13,7 @@ from qgraph_qiskit.measurement.decay import UNKNOWN, Decay, Fit, Levels
 from qgraph_qiskit.measurement.family_sums import FamilyEvaluator
 from qgraph_qiskit.measurement.moments import family_layout
 from qgraph_qiskit.measurement.orbit_sums import OrbitEvaluator, SumEvaluator, orbit_evaluators
-from qgraph_qiskit.measurement.shots import Shots
+from qgraph_qiskit.measurement.shots import TELLING_BLOCKS, Shots
 from qgraph_qiskit.measurement.statistics import Statistics
 
 # The chance that pure noise passes for a signal.
@@ -21,7 +21,6 @@ _FALSE_ALARM = 1e-3
 # Up to this many nodes every weight may teach the rates. Beyond, only the light ones are large.
 _SMALL = 12
 _LIGHT = 4
-_TWIRL_BLOCKS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,17 +71,16 @@ class Extrapolator:
         families = family_layout(n, n if n <= _SMALL else _LIGHT).orbits
         groups = orbit_evaluators(self._graph, [o for f in families for o in f if o.weight])
         found = [self._observe(evaluator) for _, evaluator in groups]
-        values, variances = np.concatenate([levels[1:3] for levels, _ in found], axis=-1)
+        tables = zip(*(levels[1:] for levels, _ in found), strict=True)
+        levels = Levels(self._factors, *(np.concatenate(parts, axis=-1) for parts in tables))
         weights = np.concatenate([_weights(evaluator) for _, evaluator in groups])
-        whole = variances[0] + np.concatenate([other for _, other in found])
-        scores = np.abs(values[0]) / np.sqrt(whole)
+        whole = levels.variances[0] + np.concatenate([other for _, other in found])
+        scores = np.abs(levels.values[0]) / np.sqrt(whole)
         # Invariants are few, so less makes one of them significant than one of the nodes' values.
         orders = np.concatenate([[group[0].order] * len(e.columns.orbit) for group, e in groups])
         scores[scores < -ndtri(_FALSE_ALARM / 4 / np.bincount(orders)[orders])] = 0
         best = [np.argmax(scores * (weights == weight)) for weight in {*weights[scores > 0]}]
-        values, variances = values.take(best, axis=1), variances.take(best, axis=1)
-        probes = Levels(self._factors, values, variances, len(self._shots))
-        return Decay(probes, weights[best], self._shots.echo)
+        return Decay(levels.of(best), weights[best], self._echo_spins())
 
     def estimate(
         self, evaluator: FamilyEvaluator | OrbitEvaluator
@@ -100,9 +98,10 @@ class Extrapolator:
             result[1, live] = np.square(UNKNOWN * (1 + np.abs(result[0, live])))
             result[1] = np.maximum(result[1], levels.variances[0])
         elif len(live):
-            values, variances = (table.take(live, axis=1) for table in levels[1:3])
-            chosen = levels._replace(values=values, variances=variances)
-            result[:, live] = self.decay.extrapolate(chosen, _weights(evaluator)[live])
+            # One string squares to 1 on every shot, and the mean of many to less.
+            squares = levels.variances[0, live] * len(self._shots) + levels.values[0, live] ** 2
+            weights, spread = _weights(evaluator)[live], np.sqrt(np.maximum(1 - squares, 0))
+            result[:, live] = self.decay.extrapolate(levels.of(live), weights, spread)
         result[1] += np.minimum(other * np.exp(2 * result[3]), np.maximum(other, UNKNOWN**2))
         return levels._replace(variances=levels.variances + other), Fit(*result)
 
@@ -121,6 +120,15 @@ class Extrapolator:
             common[part.entries] += (factors * shared).sum(axis=0)
         return self._levels[0].variance_of_sum(SumEvaluator(stretched, total.size)) + common**2
 
+    def _echo_spins(self) -> np.ndarray | None:
+        if (echo := self._shots.echo) is None:
+            return None
+        spins, start = 1 - 2.0 * echo.bits, 0
+        for rates, count in echo.calibrations:
+            stretch = spins[start : (start := start + count)]
+            stretch[:] = np.where(stretch > 0, *rates.corrected_spins(self._graph).T)
+        return spins
+
     def _parts(self, evaluator: OrbitEvaluator) -> np.ndarray:
         """Return how much larger each value's own error is than the shots', and its shared one."""
         fit, before = self.fit(evaluator)[1], self._levels[0].estimate(evaluator)[1]
@@ -137,9 +145,13 @@ class Extrapolator:
                 variance += level.readout_variance(evaluator)
         other = self._levels[0].readout_variance(evaluator)
         # A few blocks are placements, whose different noise is being removed.
-        if len(self._shots.blocks or ()) >= _TWIRL_BLOCKS:
+        if len(self._shots.blocks or ()) >= TELLING_BLOCKS:
             other += scatters[0]
-        levels = Levels(self._factors, np.array(values), np.array(variances), len(self._shots))
+        # Terms that cancel do so alike all over the graph, while the shots' scatter averages out.
+        orbit = evaluator.columns.orbit
+        nodes = np.maximum(self._graph.num_nodes / np.bincount(orbit)[orbit], 1)
+        sizes = np.sqrt(np.minimum(variances[0] * len(self._shots) * nodes, 1))
+        levels = Levels(self._factors, np.array(values), np.array(variances), sizes)
         return levels, other * (variances[0] > 0)
 
 

@@ -27,6 +27,8 @@ from qgraph_qiskit.measurement.provenance import (
 )
 
 _VERSION = 2
+# The scatter of fewer twirl blocks says too little about what the twirl leaves.
+TELLING_BLOCKS = 8
 
 Calibrations = Sequence[tuple[Calibration, int]]
 
@@ -45,8 +47,8 @@ class Shots:
             are not independent. Errors are then taken over the blocks.
         amplified: Shots of the same circuit with its gate noise multiplied, by noise factor.
             `estimate` extrapolates from them to no noise.
-        echo: The least mean spin that the circuit followed by its inverse brought back, from 1.
-            It bounds the noise where the shots have no signal to show it.
+        echo: Shots of the circuit followed by its inverse, which read 0 without noise. They tell
+            a value that is zero from one whose signal is gone.
         ideal: Whether a noiseless simulator drew the shots.
         draw: A name for the run that drew them, or (name, start, stop) for each stretch. By
             default they are named by their bits.
@@ -73,7 +75,7 @@ class Shots:
         calibration: Calibration | Calibrations | None = None,
         blocks: Iterable[int] | None = None,
         amplified: Mapping[float, "Shots"] | None = None,
-        echo: float | None = None,
+        echo: "Shots | None" = None,
         ideal: bool = False,
         draw: str | Iterable[Sequence[Any]] | None = None,
         bit_order: str | None = None,
@@ -95,7 +97,9 @@ class Shots:
             raise TypeError(f"metadata must be plain JSON data. {error}.") from None
         named = self.metadata.get("encoding")
         self.encoding = encoding_digest(encoding) or (named if isinstance(named, str) else None)
-        self.echo = None if echo is None else float(echo)
+        if not (echo is None or (isinstance(echo, Shots) and echo.num_nodes == self.num_nodes)):
+            raise ValueError(f"echo must be Shots of {self.num_nodes} bits, got {echo!r}.")
+        self.echo = echo
         self.ideal = bool(ideal)
         self.amplified = self._checked_levels(amplified or {})
         if draw is not None:
@@ -136,7 +140,8 @@ class Shots:
             if part.metadata.get("approximate"):
                 metadata["approximate"] = part.metadata["approximate"]
         check_distinct([part.draws for part in parts], [part.packed for part in parts])
-        echoes: list[Any] = [part.echo for part in parts]
+        # Slices of one run share its echo.
+        echoes = {part.echo.draws: part.echo for part in parts if part.echo}.values()
         joined = cls(
             _bit_array(np.concatenate([part.packed for part in parts]), parts[0].num_nodes),
             graph=graph,
@@ -148,7 +153,7 @@ class Shots:
                 factor: cls.concatenate(part.amplified[factor] for part in parts)
                 for factor in parts[0].amplified
             },
-            echo=None if None in echoes else min(echoes),
+            echo=_in_a_row([*echoes]) if echoes else None,
             ideal=all(part.ideal for part in parts),
             draw=[draw for part in parts for draw in part.draws],
             metadata=metadata,
@@ -224,19 +229,20 @@ class Shots:
             "graph": None if self.graph is None else self.graph.to_dict(),
             "params": None if self.params is None else self.params.tolist(),
             "encoding": self.encoding,
-            "echo": self.echo,
             "ideal": self.ideal,
+            "echo": self.echo and self.echo._details(),
             **own,
             "amplified": list(zip(self.amplified, others, strict=True)),
         }
-        write_npz(path, header, {_member(k): level.packed for k, level in enumerate(levels)})
+        arrays = {_member(k): level.packed for k, level in enumerate(levels)}
+        write_npz(path, header, arrays | ({"echo": self.echo.packed} if self.echo else {}))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Shots":
         """Read a file that `save` wrote, in any release. A damaged or foreign one is refused."""
         try:
             header, arrays = read_npz(path, "shots", _VERSION)
-            width, metadata = header["num_nodes"], header["metadata"]
+            width, metadata, echo = header["num_nodes"], header["metadata"], header.get("echo")
             amplified = {
                 factor: cls._restored(_bit_array(arrays[_member(k)], width), details)
                 for k, (factor, details) in enumerate(header.get("amplified", []), 1)
@@ -247,7 +253,7 @@ class Shots:
                 graph=header["graph"] and Graph.from_dict(header["graph"]),
                 params=header["params"],
                 encoding=header.get("encoding"),
-                echo=header.get("echo"),
+                echo=echo and cls._restored(_bit_array(arrays["echo"], width), echo),
                 ideal=header.get("ideal", metadata.get("backend") in ("aer", "native")),
                 amplified=amplified,
             )
@@ -389,6 +395,14 @@ class Shots:
 
 def _bit_array(packed: np.ndarray, num_nodes: int) -> BitArray:
     return BitArray(packed[:, ::-1], num_nodes)
+
+
+def _in_a_row(parts: Sequence[Shots]) -> Shots:
+    return Shots(
+        np.concatenate([part.bits for part in parts]),
+        calibration=[stretch for part in parts for stretch in part.calibrations] or None,
+        draw=[draw for part in parts for draw in part.draws],
+    )
 
 
 def _member(level: int) -> str:

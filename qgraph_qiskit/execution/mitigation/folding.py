@@ -6,14 +6,17 @@ copies, where no twirl can come between them, and a coherent error would grow wi
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Collection
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from qiskit import QuantumCircuit
-from qiskit.circuit import Barrier, CircuitInstruction, Operation
+from qiskit.circuit import Barrier, CircuitInstruction, Delay, Operation
 from qiskit.circuit.library import RXGate, RYGate, RZGate, RZZGate
+from qiskit.transpiler import Target
 
 from qgraph_qiskit.hardware import measured_qubits
+from qgraph_qiskit.hardware.cost import delay_seconds
 
 TWO_QUBIT_GATES = ("cz", "ecr", "cx")
 NATIVE_GATES = frozenset({"rz", "sx", "x", "id", *TWO_QUBIT_GATES})
@@ -40,12 +43,12 @@ class Pulses(NamedTuple):
     measured: list[int]
     blank: QuantumCircuit
 
-    def circuit(self, angles: list | None = None) -> QuantumCircuit:
+    def circuit(self, angles: list[Any] | None = None) -> QuantumCircuit:
         """Write the measured circuit, with `angles` in place of those of the rotations."""
         circuit = self.blank.copy_empty_like()
         qubits, given = circuit.qubits, iter(angles or ())
         for name, where, operation, angle in self.steps:
-            gate = operation or ROTATIONS[name](next(given, angle))
+            gate: Any = operation or ROTATIONS[name](next(given, angle))
             circuit._append(CircuitInstruction(gate, [qubits[q] for q in where]))
         circuit.measure(self.measured, range(len(self.measured)))
         return circuit
@@ -76,6 +79,42 @@ def read_pulses(circuit: QuantumCircuit) -> Pulses:
         if name != "measure"
     ]
     return Pulses(steps, measured_qubits(circuit), circuit.copy_empty_like())
+
+
+def with_waits(pulses: Pulses, target: Target) -> Pulses:
+    """Write out the waits of the latest possible schedule, which is the one that devices choose.
+
+    Left to the device, U† would be scheduled late too, and so wait at other places than U does.
+    """
+    if not target.dt or "delay" not in target:
+        return pulses
+    grain = math.lcm(target.granularity, target.pulse_alignment)
+    # Time runs backwards from the measurement.
+    clock: dict[int, int] = defaultdict(int)
+    steps: list[Step] = []
+
+    def wait(qubit: int, until: int) -> None:
+        if (ticks := (until - clock[qubit]) // grain * grain) >= max(target.min_length, 1):
+            steps.append(Step("delay", (qubit,), Delay(ticks)))
+
+    for step in reversed(pulses.steps):
+        if step.name != "rz":
+            end = max(clock[qubit] for qubit in step.qubits)
+            for qubit in step.qubits:
+                wait(qubit, end)
+                clock[qubit] = end + round(_seconds(step, target) / target.dt)
+        steps.append(step)
+    start = max(clock.values(), default=0)
+    for qubit in list(clock):
+        wait(qubit, start)
+    return pulses._replace(steps=steps[::-1])
+
+
+def _seconds(step: Step, target: Target) -> float:
+    if step.name == "delay":
+        return delay_seconds(step.operation, target)
+    known = target[step.name].get(step.qubits) if step.name in target else None
+    return getattr(known, "duration", None) or 0.0
 
 
 def echo(pulses: Pulses) -> Pulses:

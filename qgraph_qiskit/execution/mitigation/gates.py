@@ -1,6 +1,7 @@
 """Gate-noise mitigation: each circuit is twirled, and is also run with its noise multiplied."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -20,12 +21,14 @@ from qgraph_qiskit.execution.mitigation.folding import (
     folded,
     obstacle,
     read_pulses,
+    with_waits,
 )
 from qgraph_qiskit.execution.mitigation.readout import ReadoutCorrection
 from qgraph_qiskit.execution.mitigation.twirling import BLOCK, twirled
 from qgraph_qiskit.execution.runs.jobs import Piece
 from qgraph_qiskit.execution.tasks import Task
-from qgraph_qiskit.measurement import Shots
+from qgraph_qiskit.measurement import Calibration, Shots
+from qgraph_qiskit.measurement.shots import TELLING_BLOCKS
 
 AMPLIFIED, ECHO = "amplified", "echo"
 
@@ -36,9 +39,10 @@ _CONE = 4.5
 # keeps the error near its least from a third of those errors to ten times them.
 _EXTRA_DECAY = 0.13
 _MAX_BLOCKS = 64
-# The scatter of fewer blocks says too little, and what twirling leaves is far below shot noise.
-_TELLING_BLOCKS = 4
+# So few qubits wait too little for the schedule to matter, and Aer would add noise to their waits.
+_NARROW = 12
 _ECHO_SHOTS = 8
+_INHERITED = ("backend", "encoding", "approximate")
 
 
 def usable_gates(gates: Iterable[str], *, device: bool) -> set[str] | None:
@@ -90,11 +94,14 @@ class GateNoiseRemoval(Mitigation):
             )
         pulses = read_pulses(circuit.circuit)
         # All placements take the first one's factor, so that their shots can be pooled.
-        factor = self._factors.setdefault(circuit.task.key, _factor(circuit))
+        loss = circuit.cost.gate_loss if circuit.cost else 0
+        factor = self._factors.setdefault(circuit.task.key, noise_factor(loss, len(circuit.qubits)))
         louder = replace(circuit, role=AMPLIFIED, info={"factor": factor})
         louder = replace(louder, unfolded=(circuit.circuit, factor))
         twirling = backend.options.get("twirling", {})
         by_runtime = twirling.get("enable_gates") or twirling.get("enable_measure")
+        if backend.device and len(circuit.qubits) > _NARROW and not twirling.get("enable_gates"):
+            pulses = with_waits(pulses, backend.device.target)
         # Runtime makes many variants of each pub, so it gets few and large ones.
         blocks = 2 if by_runtime else _num_blocks(circuit.shots)
         # Every circuit takes a multiple of these shots, which a job then has in each pub.
@@ -114,19 +121,17 @@ class GateNoiseRemoval(Mitigation):
         return [*main, replace(check, shots=-(-_ECHO_SHOTS // each) * each)]
 
     def combine(self, parts: Parts) -> dict[str, Any]:
-        found: dict[float, list[_Stretch]] = {}
-        echoes = []
+        found: dict[Any, list[_Stretch]] = defaultdict(list)
         for own, shared in parts:
             for piece in own:
-                if piece.role == ECHO:
-                    echoes.append(_returned(piece))
-                elif piece.role in (RAW, AMPLIFIED):
-                    stretch = self._stretch(piece, shared)
-                    found.setdefault(piece.info.get("factor", 1), []).append(stretch)
-        raw = found.pop(1)
-        amplified = {factor: Shots(**_joined(stretches)) for factor, stretches in found.items()}
-        untwirled = _joined(raw) if any(stretch.piece.rows for stretch in raw) else {}
-        return {**untwirled, "amplified": amplified, "echo": min(echoes, default=None)}
+                if piece.role in (RAW, AMPLIFIED, ECHO):
+                    found[piece.info.get("factor", piece.role)].append(self._stretch(piece, shared))
+        raw, echoes = found.pop(RAW), found.pop(ECHO, None)
+        return {
+            **(_joined(raw) if any(stretch.piece.rows for stretch in raw) else {}),
+            "amplified": {factor: Shots(**_joined(level)) for factor, level in found.items()},
+            "echo": echoes and Shots(**_joined(echoes)),
+        }
 
     def _stretch(self, piece: Piece, shared: list[Piece]) -> "_Stretch":
         rates = self._readout.calibration(shared, piece.qubits) if shared else None
@@ -148,7 +153,7 @@ class _Stretch(NamedTuple):
     piece: Piece
     bits: np.ndarray
     blocks: list[int]
-    calibration: Any
+    calibration: Calibration | None
 
 
 def _joined(stretches: list[_Stretch]) -> dict[str, Any]:
@@ -158,24 +163,18 @@ def _joined(stretches: list[_Stretch]) -> dict[str, Any]:
     bits = np.concatenate([stretch.bits for stretch in stretches])
     return {
         "bits": BitArray(bits, len(stretches[0].piece.qubits)),
-        "blocks": blocks if blocks and (placed or len(blocks) >= _TELLING_BLOCKS) else None,
+        "blocks": blocks if blocks and (placed or len(blocks) >= TELLING_BLOCKS) else None,
         "calibration": [(s.calibration, len(s.bits)) for s in stretches if s.calibration] or None,
+        "metadata": {k: v for k, v in stretches[0].piece.metadata.items() if k in _INHERITED},
         "draw": [(stretch.piece.draw, 0, len(stretch.bits)) for stretch in stretches],
     }
 
 
-def _returned(piece: Piece) -> float:
-    """Return the least mean spin, within two errors, that an echo brought back."""
-    spins = 1 - 2 * piece.bits().bitcount() / len(piece.qubits)
-    return float(spins.mean() - 2 * spins.std() / math.sqrt(len(spins)))
-
-
-def _factor(circuit: Circuit) -> int:
-    """Choose how far to fold. The reported errors decide only that, and enter no value."""
-    loss = circuit.cost.gate_loss if circuit.cost else 0
+def noise_factor(loss: float, num_nodes: int) -> int:
+    """Choose how far to fold, from the sum of the reported errors, which enter no value."""
     if not 0 < loss < math.inf:
         return int(_FACTORS[0])
-    wanted = _EXTRA_DECAY * len(circuit.qubits) / (_CONE * loss)
+    wanted = _EXTRA_DECAY * num_nodes / (_CONE * loss)
     return int(_FACTORS[np.abs(np.log((_FACTORS - 1) / wanted)).argmin()])
 
 
