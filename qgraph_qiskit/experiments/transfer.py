@@ -16,6 +16,7 @@ from qgraph_qiskit.graphs import Graph
 from qgraph_qiskit.learning import QuantumGraphClassifier
 from qgraph_qiskit.learning.baselines import weisfeiler_lehman
 from qgraph_qiskit.learning.validation import select_and_predict
+from qgraph_qiskit.measurement import Shots
 
 
 class Config(Experiment):
@@ -25,6 +26,7 @@ class Config(Experiment):
         held_out: How many graphs are kept from training and classified from shots.
         refit: How many training graphs are run too, to refit the head on; 0 for none.
         device_nodes: Only graphs up to this size are run. The larger ones all go to training.
+        control: Also classify from as many noiseless shots, to tell gate noise from shot noise.
         model: Where to save the pre-trained classifier.
         preview: Report what the run would cost, and send nothing.
     """
@@ -37,6 +39,7 @@ class Config(Experiment):
     alpha: PositiveFloat = 0.1
     resolution: PositiveFloat | Literal["auto"] = "auto"
     max_iter: NonNegativeInt = 30
+    control: bool = True
     model: Path | None = None
     preview: bool = False
 
@@ -69,12 +72,17 @@ def run(config: Config) -> Report:
         "WL kernel": select_and_predict(kernels, classes[train], (train, test), seed=config.seed),
         "exact": classifier.predict(items[test]),
     }
+    if config.control:
+        ideal = classifier.model_.on("native", config.sampling.shots, seed=config.seed)
+        predictions["noiseless shots"] = classifier.predict(ideal.sample(items[test], request[1]))
     shots = device.sample(*request)
     held, others = shots[: len(test)], shots[len(test) :]
     rows = {"graph": test, "nodes": [graphs[k].num_nodes for k in test], "class": classes[test]}
     if len(classifier.classes_) == 2:
         rows["exact score"] = classifier.decision_function(items[test])
         rows["score"], rows["score stderr"] = classifier.evaluate(held)
+    if all(own.amplified for own in held):
+        predictions["shots, gate noise left in"] = classifier.predict([*map(_unamplified, held)])
     predictions["shots"] = classifier.predict(held)
     if others:
         predictions["shots, head refitted"] = classifier.fit_head(others, classes[refit]).predict(
@@ -93,6 +101,11 @@ def run(config: Config) -> Report:
         format_table(table),
     ]
     return Report({"scores": table, "graphs": rows | predictions}, summary="\n".join(summary))
+
+
+def _unamplified(shots: Shots) -> Shots:
+    kept = {name: getattr(shots, name) for name in ("graph", "params", "calibration", "metadata")}
+    return Shots(shots.to_bit_array(), **kept)
 
 
 def _split(config: Config, graphs: list[Graph], classes: np.ndarray) -> list[np.ndarray]:

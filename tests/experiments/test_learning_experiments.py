@@ -73,7 +73,9 @@ def test_transfer_reads_its_store_the_second_time():
     report = run("transfer", *settings)
     assert "0 jobs to send" in str(run("transfer", *settings, "preview=true"))
     assert "Approximate" in str(report)
-    assert report.frame().set_index("method").loc["shots, head refitted", "accuracy"] > 80
+    accuracy = report.frame().set_index("method")["accuracy"]
+    assert accuracy["shots, head refitted"] > 80
+    assert accuracy["shots"] == accuracy["noiseless shots"] >= accuracy["shots, gate noise left in"]
     assert load("results/transfer.model.json").classes_.tolist() == [0, 1]
 
 
