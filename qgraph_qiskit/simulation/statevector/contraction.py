@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from qgraph_qiskit.simulation.statevector.simd import kernel
+from qgraph_qiskit.simulation.statevector.simd import allocating, kernel
 
 
-@kernel
+@allocating
 def lower_assignments(nodes: Any, coefficients: Any, strides: Any, subsets: Any, size: int) -> Any:
     """Return `terms`, and the Z-string of each subset of each assignment's nodes.
 

@@ -8,8 +8,6 @@ a run, gives the slope of every rotation of that run, also where Euler angles ar
 import math
 from typing import Any
 
-import numpy as np
-
 from qgraph_qiskit.simulation.statevector.simd import helper, kernel
 
 Quaternion = tuple[float, float, float, float]
@@ -19,20 +17,19 @@ _LEAST_COSINE = 1e-17
 
 
 @kernel
-def fuse(bounds: Any, operations: Any, angles: Any, fields: Any) -> Any:
-    """Return, for each stage and qubit, six rows that stand for its one-qubit rotations.
+def fuse(bounds: Any, operations: Any, angles: Any, fields: Any, euler: Any) -> None:
+    """Fill the zeroed `euler` with, for each stage and qubit, six rows for its rotations.
 
     They are the Z angle of the stage's diagonal; the cosine, tangent and negated tangent of its
     mixer's X angle; the part of the Z angle that came from that mixer; and, in column 0, whether
     any of the mixer's rotations is about another axis than X.
     """
     stages, width = len(bounds) // 2, fields.shape[1]
-    euler = np.zeros((stages, 6, width))
     for stage in range(stages - 1):
         first, last = bounds[2 * stage + 1], bounds[2 * stage + 2]
         before = after = cosine = tangent = 0.0
         for qubit in range(width):
-            if qubit == 0 or _differs(operations[first:last], fields, qubit):
+            if qubit == 0 or _differs(operations, first, last, fields, qubit):
                 product = (1.0, 0.0, 0.0, 0.0)
                 for k in range(first, last):
                     field = fields[operations[k, 0], qubit]
@@ -46,7 +43,6 @@ def fuse(bounds: Any, operations: Any, angles: Any, fields: Any) -> Any:
             euler[stage, 3, qubit] = -tangent
             euler[stage, 4, qubit] = before
             euler[stage + 1, 0, qubit] = after
-    return euler
 
 
 @kernel
@@ -66,8 +62,8 @@ def unfuse(bounds: Any, operations: Any, angles: Any, fields: Any, euler: Any, o
 
 
 @helper
-def _differs(operations: Any, fields: Any, qubit: int) -> bool:
-    for k in range(len(operations)):
+def _differs(operations: Any, first: int, last: int, fields: Any, qubit: int) -> bool:
+    for k in range(first, last):
         for axis in range(3):
             if fields[operations[k, 0], qubit, axis] != fields[operations[k, 0], qubit - 1, axis]:
                 return True

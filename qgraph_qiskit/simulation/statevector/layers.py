@@ -64,7 +64,8 @@ class Layers:
         last, stages = self._bound
         if params != last:
             angles = np.array([angle.value(params) for angle in self.angles], dtype=float)
-            euler = fuse(self.bounds, self.operations, angles, self.fields)
+            euler = np.zeros((len(self.bounds) // 2, 6, self.register.width))
+            fuse(self.bounds, self.operations, angles, self.fields, euler)
             stages = Stages(
                 self.bounds, self.operations, angles, self.masks, self.coefficients, euler
             )

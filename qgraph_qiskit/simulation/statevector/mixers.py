@@ -6,6 +6,8 @@ tile are multiplied in once. `tangents` is indexed by a qubit's position in the 
 
 from typing import Any
 
+from numba import intp
+
 from qgraph_qiskit.simulation.statevector.simd import (
     LANE_BITS,
     advance,
@@ -36,7 +38,7 @@ def mix(data: Any, qubits: int, first: int, tangents: Any, scale: float) -> None
         for block in range(0, vectors, size):
             near = advance(data, 16 * block)
             _mix_lanes(near, size, tangents, scale)
-            _mix_vectors(near, first, LANE_BITS, tangents, 1.0)
+            _mix_vectors(near, first, intp(LANE_BITS), tangents, 1.0)
         scale = 1.0
     _mix_vectors(data, qubits, first, tangents, scale)
 

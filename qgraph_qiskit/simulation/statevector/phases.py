@@ -65,9 +65,8 @@ def build_phases(tables: Any, tile: Tile, diagonal: Any, sign: float) -> int:
             _add_string(tables, tile, near, masks[term], coefficients[term] * angles[k] * turns)
     for qubit in range(len(fields)):
         _add_string(tables, tile, near, 1 << qubit, fields[qubit] * turns)
-    _exponentiate(first, sizes[0])
-    _exponentiate(second, sizes[1])
-    _exponentiate(third, sizes[2])
+    for k in range(3):
+        _exponentiate((first, second, third)[k], sizes[k])
     return near
 
 

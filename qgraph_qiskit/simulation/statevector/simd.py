@@ -19,7 +19,7 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.extending import models, overload, register_model
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 from qgraph_qiskit._util.jit import njit
 
@@ -29,10 +29,12 @@ LANES = 1 << LANE_BITS
 # An intrinsic is called without its first argument, which type checkers cannot follow.
 intrinsic: Any = numba.extending.intrinsic
 _compile: Any = functools.partial(njit, error_model="numpy", no_cfunc_wrapper=True)
-# Python calls a kernel, and a kernel calls the other two.
-kernel = _compile(cache=True, nogil=True)
+# Python calls a kernel, and a kernel calls the other two. Without counting references, which is
+# quicker to compile, a function can make no array and must be given none back by a `helper`.
+allocating = _compile(cache=True, nogil=True)
+kernel = _compile(cache=True, nogil=True, _nrt=False)
 helper = _compile(no_cpython_wrapper=True)
-inline = _compile(no_cpython_wrapper=True, forceinline=True)
+inline = _compile(no_cpython_wrapper=True, forceinline=True, _nrt=False)
 
 _DOUBLE = ir.DoubleType()
 _INDEX = ir.IntType(32)
@@ -82,22 +84,24 @@ def _slot(builder: Any, data: Any, position: Any, size: int) -> Any:
 def _define_arithmetic(function: Callable, instruction: str) -> None:
     """Define an operator on vectors; a scalar or a real vector is repeated to fit the other."""
 
-    @intrinsic
-    def apply(_: Any, left: Any, right: Any) -> Any:
-        size = max(getattr(left, "size", 1), getattr(right, "size", 1))
+    @type_callable(function)
+    def _(_: Any) -> Any:
+        def result(left, right):  # type: ignore[no-untyped-def]  # noqa: ANN001, ANN202
+            sizes = [kind.size for kind in (left, right) if isinstance(kind, Vector)]
+            return Vector(max(sizes)) if sizes else None
 
-        def build(_: Any, builder: Any, __: Any, args: Any) -> Any:
-            operands = (_broadcast(builder, value, size) for value in args)
-            return getattr(builder, instruction)(*operands, flags=("contract",))
+        return result
 
-        operands = (t if isinstance(t, Vector) else types.float64 for t in (left, right))
-        return Vector(size)(*operands), build
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        operands = (
+            value if isinstance(kind, Vector) else context.cast(builder, value, kind, types.float64)
+            for kind, value in zip(signature.args, args, strict=True)
+        )
+        vectors = (_broadcast(builder, value, signature.return_type.size) for value in operands)
+        return getattr(builder, instruction)(*vectors, flags=("contract",))
 
-    @overload(function, jit_options={"forceinline": True})
-    def _(left, right):  # type: ignore[no-untyped-def]  # noqa: ANN001, ANN202
-        if isinstance(left, Vector) or isinstance(right, Vector):
-            return lambda left, right: apply(left, right)
-        return None
+    for operands in (Vector, Vector), (Vector, types.Number), (types.Number, Vector):
+        lower_builtin(function, *operands)(build)
 
 
 _define_arithmetic(operator.add, "fadd")

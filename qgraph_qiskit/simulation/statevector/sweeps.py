@@ -101,16 +101,14 @@ def sweep(
 
 @inline
 def _forward(data: Any, tables: Any, tile: Tile, row: Any, layers: Any) -> None:
-    if row[3] >= 0:
-        _mix(data, tile, layers[5][row[3]], 1.0)
-    if row[4] >= 0:
-        diagonal = _diagonal(layers, row[4])
-        if _acts(diagonal):
-            apply_phases(
-                data, tile_vectors(tile), tables, build_phases(tables, tile, diagonal, 1.0)
-            )
-    if row[5] >= 0:
-        _mix(data, tile, layers[5][row[5]], 1.0)
+    for step in range(3, 6):
+        if row[step] >= 0 and step != 4:
+            _mix(data, tile, layers[5][row[step]], 1.0)
+        elif row[step] >= 0:
+            diagonal = _diagonal(layers, row[step])
+            if _acts(diagonal):
+                near = build_phases(tables, tile, diagonal, 1.0)
+                apply_phases(data, tile_vectors(tile), tables, near)
 
 
 @inline
@@ -132,7 +130,7 @@ def _backward(pair: Any, tables: Any, tile: Tile, row: Any, layers: Any, out: An
         _unmix(pair, tile, euler[row[3]], advance(torques, size * row[3]))
 
 
-@helper
+@inline
 def _diagonal(layers: Any, stage: int) -> Any:
     bounds, operations, angles, masks, coefficients, euler = layers
     first, last = bounds[2 * stage], bounds[2 * stage + 1]

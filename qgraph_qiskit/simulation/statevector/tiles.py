@@ -12,6 +12,7 @@ Gathering a tile unfolds the rest, so no other kernel knows of that symmetry.
 from typing import Any
 
 import numpy as np
+from numba import intp
 
 from qgraph_qiskit.simulation.statevector.simd import (
     LANE_BITS,
@@ -110,7 +111,7 @@ def clear(data: Any, vectors: int) -> None:
 @helper
 def walsh(data: Any, vectors: int) -> None:
     """Walsh-Hadamard transform real vectors in place, over every qubit but the lanes."""
-    stride = 1
+    stride = intp(1)
     while 8 * stride <= vectors:
         for block in range(0, vectors, 8 * stride):
             for k in range(block, block + stride):
