@@ -20,7 +20,7 @@ from qgraph_qiskit.simulation import Choice, check_fits
 _PILOT_GRAPHS = 16
 # Estimated seconds for each depth beyond its first descent, at an effort of 1.
 _SPARE_SECONDS = 0.25
-_MOST_DESCENTS = 12
+_MOST_DESCENTS = 24
 # So many distinct minima of one depth are carried to the next.
 _BEAM = 3
 # The gain, as a share of the observable's range, at which a descent stops.

@@ -53,6 +53,9 @@ def cost(task: Task, rival: float) -> Cost | None:
         if not has_tangents(program):
             return None
         work *= 2 * program.num_params
+    elif need == "gradients":
+        # The way back moves two states and reduces each layer: measured at 18 to 22 nodes.
+        work *= 5
     # The amplitudes are the state and its rearranged copy.
     states = 2 if need in ("gradients", "jacobian", "amplitudes") else 1
     stored = n - folds(task)
