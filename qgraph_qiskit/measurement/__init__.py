@@ -6,7 +6,7 @@ from qgraph_qiskit.measurement.estimation import estimate
 from qgraph_qiskit.measurement.krawtchouk import weight_kernel
 from qgraph_qiskit.measurement.moments import Moments, family_values
 from qgraph_qiskit.measurement.provenance import Origin
-from qgraph_qiskit.measurement.shots import Shots
+from qgraph_qiskit.measurement.shots import Shots, read_result
 
 __all__ = [
     "Calibration",
@@ -17,5 +17,6 @@ __all__ = [
     "Source",
     "estimate",
     "family_values",
+    "read_result",
     "weight_kernel",
 ]

@@ -25,6 +25,7 @@ from qgraph_qiskit.measurement.provenance import (
     encoding_digest,
     overlaps,
 )
+from qgraph_qiskit.measurement.results import experiments, is_result, only_experiment
 
 _VERSION = 2
 # The scatter of fewer twirl blocks says too little about what the twirl leaves.
@@ -38,6 +39,7 @@ class Shots:
 
     Args:
         bits: A (shots, n) array of 0 and 1, a DataFrame of them, a `BitArray`, or Qiskit's counts.
+            Or a Sampler's or backend's result of one circuit, its JSON, or the path of that.
         graph: The graph that was encoded; `estimate` then needs no other.
         params: The angles that were used.
         encoding: The encoding that was used, or its `digest`.
@@ -82,7 +84,11 @@ class Shots:
         metadata: Mapping[str, Any] | None = None,
     ) -> None:
         self.graph = None if graph is None else as_graph(graph)
-        self.packed, self.num_nodes = pack(bits, self.graph.num_nodes if self.graph else None)
+        width = self.graph.num_nodes if self.graph else None
+        if is_result(bits):
+            bits, twirls = only_experiment(bits, width)
+            blocks = twirls if blocks is None else blocks
+        self.packed, self.num_nodes = pack(bits, width)
         if self.graph:
             self._check_width(self.graph)
         self.calibrations = self._checked_calibrations(calibration)
@@ -391,6 +397,16 @@ class Shots:
             self.metadata.get("approximate") and "approximate",
         ]
         return f"<Shots: {', '.join(str(note) for note in notes if note)}>"
+
+
+def read_result(result: Any, graph: Any = None, **details: Any) -> list[Shots]:
+    """Return `Shots` for each circuit and set of angles in a Sampler's or backend's result.
+
+    The arguments are those of `Shots`, and hold for all of them.
+    """
+    graph = None if graph is None else as_graph(graph)
+    found = experiments(result, graph.num_nodes if graph else None)
+    return [Shots(bits, graph=graph, **{"blocks": blocks, **details}) for bits, blocks in found]
 
 
 def _bit_array(packed: np.ndarray, num_nodes: int) -> BitArray:
