@@ -1,18 +1,33 @@
-"""The README's and the manual's Python blocks and the notebooks all run, and links resolve."""
+"""The manual's Python blocks and notebooks run, its links resolve and its lists are complete."""
 
+import importlib
+import os
 import re
+import runpy
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).resolve().parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
 BLOCK = re.compile(r"(<!-- not run:[^\n]*-->\s*)?^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
+# Where CI keeps the notebooks' outputs for the site. Each test runs in a folder of its own.
+EXECUTED = os.environ.get("EXECUTED_NOTEBOOKS") and Path(os.environ["EXECUTED_NOTEBOOKS"]).resolve()
 
 
 def code_of(page):
     return [code for skipped, code in BLOCK.findall(page.read_text("utf-8")) if not skipped]
+
+
+def prose_of(page):
+    return re.sub(r"(?ms)^```.*?^```", "", page.read_text("utf-8"))
+
+
+def anchors_of(page):
+    """Return the names that GitHub and the site give to a page's headings."""
+    headings = re.findall(r"(?m)^#+ (.*)", prose_of(page))
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
 def skip_without_extras(code):
@@ -37,6 +52,11 @@ def scratch_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("MPLBACKEND", "Agg")
 
 
+@pytest.fixture(scope="module")
+def public_names():
+    return runpy.run_path(str(ROOT / "docs" / "site" / "reference.py"))["public_names"]()
+
+
 @pytest.mark.parametrize("page", [p for p in PAGES if code_of(p)], ids=lambda page: page.name)
 def test_examples_run(page, request):
     namespace = {"__name__": "__main__"}
@@ -47,12 +67,23 @@ def test_examples_run(page, request):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_resolve(page):
-    targets = re.findall(r"\]\((?!https?:)([^)#\s]+)(?:#[^)]*)?\)", page.read_text("utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    broken = []
+    for name, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", prose_of(page)):
+        target = page.parent / (name or page.name)
+        if not target.exists() or (anchor and anchor not in anchors_of(target)):
+            broken.append(f"{name}#{anchor}")
+    assert broken == []
+
+
+def test_the_api_pages_names_are_documented(public_names):
+    pytest.importorskip("torch_geometric")
+    for module, names in public_names.items():
+        loaded = importlib.import_module(module)
+        assert [name for name in names if not getattr(loaded, name).__doc__] == []
 
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.name)
-def test_notebooks_run(path, tmp_path, request):
+def test_notebooks_run(path, tmp_path, monkeypatch, request):
     import nbclient
     import nbformat
 
@@ -60,5 +91,9 @@ def test_notebooks_run(path, tmp_path, request):
     cells = [cell for cell in notebook.cells if cell.cell_type == "code"]
     assert not any(cell.outputs for cell in cells), "notebooks are committed without outputs"
     prepare("".join(cell.source for cell in cells), request)
+    monkeypatch.delenv("MPLBACKEND")  # So that the kernel shows figures, as it does for a user.
     nbclient.execute(notebook, cwd=str(tmp_path), timeout=600)
     assert any(cell.outputs for cell in cells)
+    if EXECUTED:
+        EXECUTED.mkdir(parents=True, exist_ok=True)
+        nbformat.write(notebook, EXECUTED / path.name)
