@@ -44,6 +44,8 @@ class Register(Protocol):
     width: int
     bits: int
 
+    def __hash__(self) -> int: ...
+
     def empty(self) -> Any:
         """Return an uninitialised state."""
 
