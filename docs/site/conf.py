@@ -29,6 +29,7 @@ root_doc = "README"
 include_patterns = ["*.md", "docs/*.md", "docs/reference/*.rst", "notebooks/*.ipynb"]
 exclude_patterns = [".*", "build", "qgraph_qiskit", "tests"]
 myst_heading_anchors = 4
+smartquotes = False
 
 nb_execution_mode = "cache"
 nb_execution_cache_path = str(ROOT / "build" / "notebook-cache")

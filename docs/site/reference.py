@@ -58,6 +58,13 @@ def escape(app: Any, what: str, name: str, member: Any, options: Any, lines: lis
             lines[k] = re.sub(r"(`+[^`]+`+)(\w*)|\|", escaped, line)
 
 
+def keep_colons(app: Any, what: str, name: str, member: Any, options: Any, lines: list) -> None:
+    """Give properties and results an empty type. Napoleon takes the text before a colon for one."""
+    starts = [k + 1 for k, line in enumerate(lines[:-1]) if line in ("Returns:", "Yields:")]
+    for k in [0] if lines and what in ("property", "attribute") else starts:
+        lines[k] = re.sub(r"^ *", r"\g<0>: ", lines[k])
+
+
 def link_names(app: Any, name: str, source: list[str]) -> None:
     """Link each name in the tables of docs/api.md to its entry."""
     if name != "docs/api":
@@ -77,5 +84,6 @@ def setup(app: Any) -> dict[str, bool]:
     app.connect("builder-inited", write_pages)
     app.connect("source-read", link_names)
     app.connect("autodoc-skip-member", skip_foreign)
+    app.connect("autodoc-process-docstring", keep_colons, priority=400)
     app.connect("autodoc-process-docstring", escape)
     return {"parallel_read_safe": True}
