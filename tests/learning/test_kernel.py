@@ -57,7 +57,7 @@ def test_exact_outputs_are_those_of_the_circuits_that_a_device_gets():
                 pairs = [[[i, j] for j in np.flatnonzero(row)] for i, row in enumerate(joined)]
                 zz = [[state.expectation_value(Pauli("ZZ"), p).real for p in row] for row in pairs]
                 columns.append(list(map(sum, zz)))
-        assert_allclose(found, np.transpose(columns), atol=1e-10)
+        assert_allclose(found, np.transpose(columns), atol=1e-7)
 
 
 def test_rows_are_pooled_and_depend_on_neither_node_order_nor_company(monkeypatch):
@@ -77,6 +77,12 @@ def test_shots_agree_with_exact_values_and_follow_the_preview(letters):
     step.set_params(backend="native", shots=40_000)
     assert step.plan(IRREGULAR * 2).executions == 4 * 3 * len(letters) * 40_000
     assert 0 < abs(step.transform(IRREGULAR * 2) - exact).max() < 0.15
+
+
+def test_a_store_serves_a_graph_again_in_other_company(tmp_path):
+    options = {"backend": "native", "shots": 50, "backend_options": {"store": tmp_path}}
+    step = QuantumNodeFeatures(3, **options).fit(IRREGULAR)
+    assert_array_equal(step.transform(IRREGULAR)[2:], step.transform(IRREGULAR[2:]))
 
 
 def test_no_prediction_rests_on_shots_without_signal():

@@ -25,8 +25,8 @@ class Config(Experiment):
 
     Attributes:
         model: Where to save the model, fitted to all graphs. Without it, there are only scores.
-        task: Under "auto", text is classes, and so are whole numbers of up to 10 values, or those
-            that the format itself gives as labels.
+        task: Under "auto", text is classes, and so are whole numbers of up to 10 values. A format's
+            own labels may have a value for every 10 graphs.
         folds: 0 skips the scoring.
         split: "scaffold" keeps molecules with the same rings and linkers in one fold.
         checkpoint: A folder that keeps finished folds. By default they lie beside the model until
@@ -86,7 +86,7 @@ def _targets(graphs: list[Graph], config: Config) -> tuple[np.ndarray, bool]:
             )
     y = np.array([graph.label for graph in graphs])
     text, whole = y.dtype.kind not in "iuf", y.dtype.kind in "iu"
-    few = config.data.label is None or len(np.unique(y)) <= _MOST_CLASSES
+    few = len(np.unique(y)) <= max(_MOST_CLASSES, len(y) // 10 * (config.data.label is None))
     guess = y.ndim == 1 and (text or (whole and few))
     classifies = guess if config.task == "auto" else config.task == "classes"
     if y.ndim > 1 and (text or classifies):

@@ -160,7 +160,8 @@ class Circuits:
     def measured(self, union: Union, letters: str) -> Iterator[Graph]:
         """Yield, by graph, circuit and letter, the input of `encoding` that turns it into Z."""
         for block in union.blocks():
-            fields, couplings = self.angles(block)
+            # The last digits vary with the other graphs, and a store must know a circuit again.
+            fields, couplings = (part.round(9) for part in self.angles(block))
             for k in range(len(block)):
                 nodes, edges = slice(*block.starts[k : k + 2]), slice(*block.edge_starts[k : k + 2])
                 pairs = block.links.edges[edges] - nodes.start

@@ -47,7 +47,8 @@ def fit_scales(
         # Long runs end on smaller steps, which average over more samples.
         rate = _LEARNING_RATE * min(1, max((steps - step) / 12, 12 / steps))
         logs -= rate * mean / (np.sqrt(square) + 1e-6)
-    return logs[:-2]
+    # Rounded, a repeated fit makes the same circuits on any number of threads, and finds its shots.
+    return logs[:-2].round(5)
 
 
 def loss_and_gradient(
