@@ -26,7 +26,7 @@ _PARTS = {
     "measurement": ["Shots", "Estimates", "estimate"],
     "simulation": ["exact", "exact_cost"],
     "simulation.single": ["approximate"],
-    "hardware": ["compile_circuit"],
+    "hardware": ["compile_circuit", "pass_manager"],
     "execution": ["sample", "plan", "submit", "open_run", "rehearsal", "forecast"],
     "model": ["Model"],
     "optimization": ["optimize"],

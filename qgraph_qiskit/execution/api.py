@@ -59,6 +59,10 @@ def sample(
             alone, which turns the default of `mitigate_gates` off.
         dynamical_decoupling: True, or a sequence: "XX", "XpXm" (as True) or "XY4".
         placements: Over how many different placements on the device to share the shots.
+        initial_layout: The physical qubit on which each node starts. A graph of n nodes takes the
+            first n.
+        avoid_qubits: Physical qubits that no circuit may touch.
+        effort: Multiplies the length of the search for a short circuit.
         mode: "job", or "batch" or "session" to open one once everything is compiled.
         budget: The most seconds that the run may be billed, over all its resumptions.
         timeout: The most seconds to wait. The jobs go on.
@@ -170,7 +174,7 @@ def sample_circuits(
 ) -> list[Shots]:
     """Do as `sample` does for any bound, measured circuits; column i is classical bit i.
 
-    They are compiled by Qiskit's level-3 preset, unless already laid out for the whole device.
+    They are compiled by `pass_manager`, unless already laid out for the whole device.
 
     Example:
         >>> circuit = QuantumCircuit(2)

@@ -15,6 +15,7 @@ from qgraph_qiskit._util.threads import map_chunks
 from qgraph_qiskit.encoding import Program, Rotation
 from qgraph_qiskit.execution.backends.base import STANDARD_GATES, Backend, Circuit
 from qgraph_qiskit.execution.mitigation.gates import usable_gates
+from qgraph_qiskit.execution.options import Options
 from qgraph_qiskit.execution.tasks import Task
 from qgraph_qiskit.hardware import (
     check_isa,
@@ -22,10 +23,8 @@ from qgraph_qiskit.hardware import (
     circuit_cost,
     compile_graph,
     measured_qubits,
+    pass_manager,
 )
-from qgraph_qiskit.hardware.device import as_device
-from qgraph_qiskit.hardware.isa import in_range
-from qgraph_qiskit.hardware.preset import transpiled
 
 # The run's seed plays no part in compiling, so a preview shows the circuits that will be sent.
 _COMPILE_SEED = 0
@@ -33,7 +32,7 @@ _MAX_GATES = {"two-qubit": 5_000_000, "rz": 30_000_000, "sx": 20_000_000}
 
 
 def compile_tasks(
-    tasks: Sequence[Task], backend: Backend, placements: int
+    tasks: Sequence[Task], backend: Backend, options: Options
 ) -> Iterator[tuple[Task, list[Circuit]]]:
     """Yield each task with its circuits, one for each placement.
 
@@ -46,14 +45,14 @@ def compile_tasks(
     groups: dict[object, list[Task]] = defaultdict(list)
     for task in tasks:
         try:
-            _check_width(task, target)
+            _check_width(task, target, options)
         except ValueError as error:
             raise ValueError(f"{task.title} is too large for {backend.name}. {error}") from None
         if task.encoding and task.graph and not task.strings:
             groups[task.encoding.digest, task.graph.digest, bool(task.basis)].append(task)
         else:
             groups[task].append(task)
-    routed = map_chunks(partial(_route, target=target, placements=placements), groups.values(), 1)
+    routed = map_chunks(partial(_route, target=target, options=options), groups.values(), 1)
     for group, circuits in zip(groups.values(), routed, strict=True):
         for task, placed in zip(group, circuits, strict=True):
             yield task, [_checked(task, circuit, target) for circuit in placed]
@@ -64,9 +63,9 @@ def outline(task: Task) -> Circuit:
     return Circuit(circuit=None, qubits=tuple(range(task.num_bits)), task=task)
 
 
-def _check_width(task: Task, target: Target) -> None:
+def _check_width(task: Task, target: Target, options: Options) -> None:
     if task.graph:
-        check_size(task.graph, target)
+        check_size(task.graph, target, options.avoid_qubits)
     elif task.logical_circuit().num_qubits > target.num_qubits:
         raise ValueError(f"It has {target.num_qubits} qubits.")
 
@@ -136,19 +135,23 @@ def _spelled_out(
     return circuit
 
 
-def _route(chunk: list[list[Task]], target: Target, placements: int) -> list[list[QuantumCircuit]]:
+def _route(chunk: list[list[Task]], target: Target, options: Options) -> list[list[QuantumCircuit]]:
     """Return the placed circuits of tasks that can share their routing."""
     (tasks,) = chunk
     first = tasks[0]
     try:
         if first.encoding is None:
-            return [[_transpiled(first.circuit, target)]]
+            return [[_transpiled(first.circuit, target, options)]]
         # The router keeps only the distribution of what is measured; an estimator needs the state.
         if first.strings:
             flat = _translation(STANDARD_GATES).run(first.logical_circuit())
-            return [[_transpiled(flat, target)]]
-        options = {"seed": _COMPILE_SEED, "placements": placements, "any_basis": bool(first.basis)}
-        compiled = compile_graph(first.encoding, first.graph, target, **options)  # type: ignore[arg-type]
+            return [[_transpiled(flat, target, options)]]
+        chosen = {
+            "placements": options.placements,
+            "any_basis": bool(first.basis),
+            **options.routing,
+        }
+        compiled = compile_graph(first.encoding, first.graph, target, seed=_COMPILE_SEED, **chosen)  # type: ignore[arg-type]
         return [
             [c.bind(t.params, t.program if t.basis or t.shift else None) for c in compiled]
             for t in tasks
@@ -157,17 +160,25 @@ def _route(chunk: list[list[Task]], target: Target, placements: int) -> list[lis
         raise ValueError(f"Cannot compile {first.title}. {error}") from error
 
 
-def _transpiled(circuit: QuantumCircuit, target: Target) -> QuantumCircuit:
+def _transpiled(circuit: QuantumCircuit, target: Target, options: Options) -> QuantumCircuit:
     """Compile a circuit, unless it was already laid out for the whole device."""
-    if circuit.num_qubits == target.num_qubits:
+    layout, avoided = options.initial_layout, options.avoid_qubits
+    if circuit.num_qubits == target.num_qubits and not (layout or avoided):
         try:
             check_isa(circuit, target)
         except ValueError:
             pass
         else:
             return circuit
-    working = as_device(target).working_target
-    return in_range(transpiled(circuit, working, _COMPILE_SEED), working)
+    manager = pass_manager(
+        target,
+        seed=_COMPILE_SEED,
+        effort=options.effort,
+        initial_layout=layout,
+        avoid_qubits=avoided,
+        qubits_initially_zero=True,
+    )
+    return manager.run(circuit)
 
 
 def _checked(task: Task, circuit: QuantumCircuit, target: Target | None) -> Circuit:

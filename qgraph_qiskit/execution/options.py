@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from qgraph_qiskit._util.checks import whole_number
+from qgraph_qiskit._util.checks import positive_number, whole_number
 from qgraph_qiskit.execution.mitigation import MITIGATIONS
+from qgraph_qiskit.hardware.device import qubit_numbers
 
 StoreLike = str | os.PathLike[str] | bool | None
 
@@ -23,6 +24,8 @@ _CHOICES: dict[str, tuple[Any, ...]] = {
 }
 # These belong to one call or one process, and a store does not keep them.
 _UNSTORED = ("backend", "store", "timeout", "progress", "mitigate")
+# The compiler's options, with their defaults. Keys and stores name only those that are set.
+ROUTING: dict[str, Any] = {"effort": 1.0, "initial_layout": None, "avoid_qubits": None}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,6 +46,9 @@ class Options:
     twirling: bool | str = False
     dynamical_decoupling: bool | str = False
     placements: int = 1
+    effort: float = 1.0
+    initial_layout: Any = None
+    avoid_qubits: Any = None
     mode: str = "job"
     budget: float | None = None
     timeout: float | None = None
@@ -79,13 +85,28 @@ class Options:
                 if not isinstance(value, Real) or not float(value) >= 0 or value == limit:
                     raise ValueError(f"{name} must be a number of seconds, got {value!r}.")
                 checked[name] = float(value)
+        checked["effort"] = positive_number("effort", self.effort)
+        checked["initial_layout"] = qubit_numbers("initial_layout", self.initial_layout)
+        avoided = qubit_numbers("avoid_qubits", self.avoid_qubits)
+        checked["avoid_qubits"] = tuple(sorted(set(avoided))) if avoided else None
         checked["seed"] = _plain_seed(self.seed)
         for name, value in checked.items():
             object.__setattr__(self, name, value)
 
+    @property
+    def routing(self) -> dict[str, Any]:
+        """The compiler's keywords that were set, as JSON data."""
+        given = {name: getattr(self, name) for name in ROUTING}
+        return {
+            name: list(value) if isinstance(value, tuple) else value
+            for name, value in given.items()
+            if value != ROUTING[name]
+        }
+
     def to_dict(self) -> dict[str, Any]:
         """Return the keywords for `of` that a store keeps."""
         kept = {name: value for name, value in vars(self).items() if name not in _UNSTORED}
+        kept = {name: value for name, value in kept.items() if name not in ROUTING} | self.routing
         return kept | {f"mitigate_{name}": chosen for name, chosen in self.mitigate.items()}
 
 

@@ -4,6 +4,7 @@ from qgraph_qiskit.hardware.compiler import Compiled, check_size, compile_circui
 from qgraph_qiskit.hardware.cost import CircuitCost, circuit_cost, measured_qubits
 from qgraph_qiskit.hardware.fakes import fake_device, with_fractional_gates
 from qgraph_qiskit.hardware.isa import check_isa
+from qgraph_qiskit.hardware.transpiling.passes import pass_manager
 
 __all__ = [
     "CircuitCost",
@@ -15,5 +16,6 @@ __all__ = [
     "compile_graph",
     "fake_device",
     "measured_qubits",
+    "pass_manager",
     "with_fractional_gates",
 ]

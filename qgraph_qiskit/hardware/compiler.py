@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -21,7 +21,8 @@ from qgraph_qiskit.hardware.blocks import interactions, starts_fresh, to_blocks,
 from qgraph_qiskit.hardware.cost import circuit_cost, measured_qubits
 from qgraph_qiskit.hardware.device import Device, as_device
 from qgraph_qiskit.hardware.isa import check_isa
-from qgraph_qiskit.hardware.preset import Preset, run_preset, symmetric_preparation
+from qgraph_qiskit.hardware.preset import Preset, logical_circuit, symmetric_preparation, transpiled
+from qgraph_qiskit.hardware.routing.network import PHASE
 from qgraph_qiskit.hardware.routing.synthesis import Routed
 
 _PRESET_SEEDS = 3
@@ -67,6 +68,8 @@ def compile_circuit(
     seed: int | None = None,
     *,
     effort: float = 1.0,
+    initial_layout: Iterable[int] | None = None,
+    avoid_qubits: Iterable[int] | None = None,
 ) -> QuantumCircuit:
     """Return a measured circuit that a device can run. Classical bit i is node i.
 
@@ -80,6 +83,8 @@ def compile_circuit(
         params: The angles. None leaves them unbound, as the elements of a vector θ.
         seed: Of the search. None is 0, so a circuit is always repeatable.
         effort: Multiplies the length of the search.
+        initial_layout: The physical qubit on which each node starts. A longer list is cut.
+        avoid_qubits: Physical qubits that the circuit must not touch.
 
     Example:
         >>> import networkx as nx
@@ -90,8 +95,13 @@ def compile_circuit(
     """
     if params is not None:
         params = _checked(encoding).check_params(params)
+    options: Any = {
+        "effort": effort,
+        "initial_layout": initial_layout,
+        "avoid_qubits": avoid_qubits,
+    }
     (compiled,) = compile_graph(
-        encoding, graph, backend, seed=seed, effort=effort, unbound=params is None
+        encoding, graph, backend, seed=seed, unbound=params is None, **options
     )
     return compiled.bind(params)
 
@@ -104,6 +114,8 @@ def compile_graph(
     seed: int | None = None,
     placements: int = 1,
     effort: float = 1.0,
+    initial_layout: Iterable[int] | None = None,
+    avoid_qubits: Iterable[int] | None = None,
     unbound: bool = False,
     any_basis: bool = False,
 ) -> list[Compiled]:
@@ -118,6 +130,8 @@ def compile_graph(
             nodes as it can on qubits that are new to them. On a simulator without couplers
             they are all the same.
         effort: Multiplies the length of the search.
+        initial_layout: As for `compile_circuit`.
+        avoid_qubits: As for `compile_circuit`.
         unbound: Compare the candidates with unbound angles, not at the default ones.
         any_basis: Route also the last layers that Z measurements cannot see, for `bind` to be
             given programs in other bases.
@@ -126,21 +140,25 @@ def compile_graph(
     placements = whole_number("placements", placements, 1)
     effort = positive_number("effort", effort)
     graph = as_graph(graph)
-    check_size(graph, backend)
-    device = as_device(backend)
-    request = _Request(_checked(encoding), graph, device, float(effort), unbound, any_basis)
+    device = as_device(backend, avoid_qubits)
+    check_size(graph, backend, device.avoided)
+    start = device.sites(initial_layout, graph.num_nodes)
+    if start is not None and placements > 1:
+        raise ValueError(f"initial_layout is one placement, got placements={placements}.")
+    request = _Request(_checked(encoding), graph, device, float(effort), unbound, any_basis, start)
     key = (request, int(seed) % 2**63, placements)
     return [Compiled(encoding, plan) for plan in _planned.get(key, lambda: _plans(*key))]
 
 
-def check_size(graph: Graph, backend: Any) -> None:
+def check_size(graph: Graph, backend: Any, avoid_qubits: Iterable[int] | None = None) -> None:
     """Raise ValueError, naming the graph, if the device has too few working qubits for it."""
-    device = as_device(backend)
+    device = as_device(backend, avoid_qubits)
     if device.num_qubits and graph.num_nodes > len(device.qubits):
         raise ValueError(
             f"Each node needs a qubit, but {graph.title} does not fit on "
             f"{getattr(backend, 'name', backend if isinstance(backend, str) else 'the target')}: "
-            f"{len(device.qubits)} of its {device.num_qubits} qubits work and are connected. "
+            f"{len(device.qubits)} of its {device.num_qubits} qubits work and are connected"
+            f"{' without the avoided ones' if device.avoided else ''}. "
             "Choose a larger device, or leave the graph out."
         )
 
@@ -153,6 +171,12 @@ class _Request:
     effort: float
     unbound: bool
     any_basis: bool
+    start: tuple[int, ...] | None
+
+    @property
+    def layout(self) -> list[int] | None:
+        """The qubits of the sites in `start`."""
+        return None if self.start is None else self.device.qubits[list(self.start)].tolist()
 
     @property
     def params(self) -> np.ndarray | None:
@@ -165,7 +189,7 @@ def _plans(request: _Request, seed: int, placements: int) -> list[Routed | Prese
     program = trimmed(request.encoding.program(request.graph).in_basis("X" * n * request.any_basis))
     crowding = np.zeros((n, len(device.qubits)))
     if not device.has_couplers:
-        return [Preset(program, device, seed, crowding)] * placements
+        return [Preset(program, device, seed, crowding, layout=request.layout)] * placements
     plans = [_best(request, program, seed, crowding)]
     taken: list[list[int]] = []
     while len(plans) < placements:
@@ -186,15 +210,17 @@ def _best(request: _Request, program: Program, seed: int, crowding: np.ndarray) 
     losses: dict[Routed | Preset, float] = {}
     if routed := _routed(request, program, seed, crowding):
         losses[routed] = loss(routed.circuit(params))
-        if losses[routed] <= loss(run_preset(program, params, device.target, seed)):
+        logical = logical_circuit(program, params)
+        rival = transpiled(logical, device.target, seed, initial_layout=request.layout)
+        if losses[routed] <= loss(rival):
             return routed
     # The preset may win, so give it the time that is left: more seeds, and better qubits.
     for offset in range(math.ceil(_PRESET_SEEDS * request.effort)):
-        plan = _preset(program, device, seed + offset, crowding)
+        plan = _preset(request, program, seed + offset, crowding)
         losses[plan] = loss(plan.circuit(params))
     if params is not None and plan.template is not None:
         # Knowing the angles before routing can be worth more than routing once.
-        plain = Preset(program, device, seed, crowding)
+        plain = Preset(program, device, seed, crowding, layout=request.layout)
         losses[plain] = loss(plain.circuit(params))
     return min(losses, key=losses.__getitem__)
 
@@ -217,7 +243,7 @@ def _another(
                 yield routed
             else:
                 first = best.seed if isinstance(best, Preset) else seed
-                yield _preset(best.program, request.device, first + offset, crowding)
+                yield _preset(request, best.program, first + offset, crowding)
 
     repeats: dict[Any, float] = {}
     for plan in filter(None, candidates()):
@@ -237,29 +263,37 @@ def _another(
 
 def _routed(request: _Request, program: Program, seed: int, crowding: np.ndarray) -> Routed | None:
     """Return the router's candidate, or None for a program that it does not handle."""
-    from qgraph_qiskit.hardware.routing.search import Problem, route  # Loads Numba.
+    from qgraph_qiskit.hardware.routing.rewriting import shortened  # Loads Numba.
+    from qgraph_qiskit.hardware.routing.search import Problem, route
 
     device, edges = request.device, interactions(program)
     if edges is None:
         return None
     blocks = to_blocks(program, request.params)
-    network = route(
-        Problem(edges, program.num_qubits, device.lattice, seed, request.effort),
-        layers=sum(bool(block.edges) for block in blocks),
-        fresh=starts_fresh(program, blocks),
-        crowding=crowding,
+    counts = [len(block.edges) for block in blocks if block.edges]
+    use: Any = {"layers": len(counts), "fresh": starts_fresh(program, blocks)}
+    problem = Problem(
+        edges, program.num_qubits, device.lattice, seed, request.effort, request.start
     )
+    opening = network = route(problem, crowding=crowding, **use)
+    method = "parity network" if PHASE in network.gates[:, 0] else "swap network"
+    # A rewritten network costs as much for a layer with few of its edges as for one with all.
+    if set(counts) == {len(edges)}:
+        movable = request.start is None and not crowding.any()
+        opening, network = shortened(
+            problem, network, fusing=not request.unbound, movable=movable, **use
+        )
     preparation = None
     if program.initial_state.name == "dicke":
         preparation = symmetric_preparation(program, device, network.start, seed)
         if preparation is None:
             return None
-    return Routed(program, device, network, edges, preparation)
+    return Routed(program, device, network, edges, preparation, method, opening)
 
 
-def _preset(program: Program, device: Device, seed: int, crowding: np.ndarray) -> Preset:
+def _preset(request: _Request, program: Program, seed: int, crowding: np.ndarray) -> Preset:
     """Return the preset's candidate, routed once unless the angles decide its steps."""
-    plan = Preset(program, device, seed, crowding)
+    plan = Preset(program, request.device, seed, crowding, layout=request.layout)
     if any(isinstance(operation, Exponential) for operation in program.operations):
         return plan
     return dataclasses.replace(plan, template=plan.placed(None))

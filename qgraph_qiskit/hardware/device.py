@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import Any
@@ -11,6 +12,7 @@ from qiskit.circuit import Gate
 from qiskit.transpiler import Target
 from scipy.sparse.csgraph import connected_components, shortest_path
 
+from qgraph_qiskit._util.checks import whole_number
 from qgraph_qiskit.hardware.fakes import fake_device
 
 DEAD_ERROR = 0.5
@@ -20,8 +22,8 @@ DEAD_ERROR = 0.5
 _LEAST_LOSS = 1e-6
 
 
-def as_device(backend: Any) -> Device:
-    """Return the device for a backend, a target or a fake device's name."""
+def as_device(backend: Any, avoid: Iterable[int] | None = None) -> Device:
+    """Return the device for a backend, a target or a fake device's name, less some qubits."""
     if isinstance(backend, str):
         backend = fake_device(backend) or backend
     target = getattr(backend, "target", backend)
@@ -30,7 +32,18 @@ def as_device(backend: Any) -> Device:
             "backend must be a BackendV2, a Target or a fake device's name such as "
             f'"FakeBoston", got {backend!r}.'
         )
-    return _first_seen(Device.from_target(target))
+    avoided = qubit_numbers("avoid_qubits", avoid, target.num_qubits) or ()
+    return _first_seen(Device.from_target(target, frozenset(avoided)))
+
+
+def qubit_numbers(name: str, qubits: Any, count: int | None = None) -> tuple[int, ...] | None:
+    """Check an optional list of physical qubits, of a device with so many if that is known."""
+    if qubits is None:
+        return None
+    if isinstance(qubits, str | Mapping) or not isinstance(qubits, Iterable):
+        raise TypeError(f"{name} must be a list of qubit numbers, got {qubits!r}.")
+    most = (count - 1,) if count else ()
+    return tuple(whole_number(f"Each of {name}", qubit, 0, *most) for qubit in qubits)
 
 
 @lru_cache(maxsize=16)
@@ -77,14 +90,18 @@ class Device:
     Attributes:
         errors: Every (operation, qubits, error) of the target; qubits are None where the
             operation applies anywhere.
+        others: The names of its other instructions, such as resets and control flow.
+        avoided: Qubits that count as dead.
     """
 
     num_qubits: int
     errors: tuple[tuple[str, tuple[int, ...] | None, float], ...] = field(repr=False)
+    others: tuple[str, ...]
+    avoided: frozenset[int]
     target: Target = field(compare=False, repr=False)
 
     @classmethod
-    def from_target(cls, target: Target) -> Device:
+    def from_target(cls, target: Target, avoided: frozenset[int]) -> Device:
         """Read the gates and measurements of a target."""
         errors = tuple(
             (name, qubits, float(getattr(properties, "error", None) or 0.0))
@@ -92,7 +109,8 @@ class Device:
             if name == "measure" or isinstance(target.operation_from_name(name), Gate)
             for qubits, properties in target[name].items()
         )
-        return cls(target.num_qubits or 0, errors, target)
+        others = sorted(set(target.operation_names) - {name for name, _, _ in errors})
+        return cls(target.num_qubits or 0, errors, tuple(others), avoided, target)
 
     @cached_property
     def has_couplers(self) -> bool:
@@ -103,6 +121,7 @@ class Device:
     def qubits(self) -> np.ndarray:
         """The largest connected set of working qubits. Site s of the lattice is qubits[s]."""
         working = np.isfinite(self._losses("measure") + self._losses("sx", "x", "rx", "u"))
+        working[list(self.avoided)] = False
         if not self.has_couplers:
             return np.flatnonzero(working)
         coupled = np.isfinite(self._pair_losses("cz", "ecr", "cx")) & np.outer(working, working)
@@ -124,7 +143,7 @@ class Device:
 
     @cached_property
     def working_target(self) -> Target:
-        """The target's gates and measurements, less those on dead qubits and couplers."""
+        """The target's instructions, less those on dead qubits and couplers."""
         if not self.has_couplers:
             return self.target
         usable = set(self.qubits.tolist())
@@ -140,7 +159,28 @@ class Device:
         working = Target(num_qubits=self.num_qubits, dt=self.target.dt)
         for name, properties in kept.items():
             working.add_instruction(self.target.operation_from_name(name), properties, name=name)
+        for name in self.others:
+            if isinstance(operation := self.target.operation_from_name(name), type):
+                working.add_instruction(operation, name=name)
+            elif on := {q: p for q, p in self.target[name].items() if usable.issuperset(q or ())}:
+                working.add_instruction(operation, on, name=name)
         return working
+
+    def sites(self, layout: Iterable[int] | None, count: int) -> tuple[int, ...] | None:
+        """Check an optional `initial_layout`, and return the sites of its first so many qubits."""
+        qubits = qubit_numbers("initial_layout", layout, self.num_qubits)
+        if qubits is None:
+            return None
+        if len(set(qubits)) < max(len(qubits), count):
+            raise ValueError(
+                f"initial_layout must give {count} or more different qubits, got {list(qubits)}."
+            )
+        if unusable := sorted(set(qubits[:count]) - set(self.qubits.tolist())):
+            raise ValueError(
+                f"initial_layout has the qubits {unusable}, which are avoided, dead, or cut off "
+                "from the rest of the device. Choose others."
+            )
+        return tuple(np.searchsorted(self.qubits, qubits[:count]).tolist())
 
     def _losses(self, *names: str) -> np.ndarray:
         """Return each qubit's worst loss under these one-qubit operations."""

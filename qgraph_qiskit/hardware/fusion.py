@@ -24,15 +24,16 @@ def fused(circuit: QuantumCircuit) -> QuantumCircuit:
     gate = max((CXGate(), CZGate(), ECRGate()), key=lambda gate: present.get(gate.name, 0))
     merged = ConsolidateBlocks(kak_basis_gate=gate)(circuit)
     if "unitary" not in merged.count_ops():
-        return circuit
-    result, decomposer = circuit.copy_empty_like(), TwoQubitBasisDecomposer(CXGate())
+        return merged
+    result, decomposer = merged.copy_empty_like(), TwoQubitBasisDecomposer(CXGate())
     for instruction in merged.data:
         if instruction.name != "unitary" or len(instruction.qubits) != 2:
             result._append(instruction)
         elif (clifford := _as_clifford(instruction.matrix)) is not None:
             result.compose(clifford, instruction.qubits, inplace=True)
         else:
-            _append(result, _layers(instruction.matrix, decomposer), instruction.qubits)
+            written = _append(result, _layers(instruction.matrix, decomposer), instruction.qubits)
+            result.global_phase += np.angle(np.vdot(written, instruction.matrix))
     return result
 
 
@@ -45,8 +46,11 @@ def _as_clifford(matrix: np.ndarray) -> QuantumCircuit | None:
         clifford = Clifford.from_matrix(matrix)
     except QiskitError:
         return None
-    is_same = Operator(matrix).equiv(clifford.to_matrix(), rtol=0, atol=_ROUNDING)
-    return synth_clifford_bm(clifford) if is_same else None
+    gates = synth_clifford_bm(clifford)
+    written = Operator(gates).data
+    phase = np.vdot(written, matrix) / 4
+    gates.global_phase += np.angle(phase)
+    return gates if abs(matrix - phase * written).max() < _ROUNDING else None
 
 
 def _layers(matrix: np.ndarray, decomposer: TwoQubitBasisDecomposer) -> list[np.ndarray]:
@@ -61,8 +65,16 @@ def _layers(matrix: np.ndarray, decomposer: TwoQubitBasisDecomposer) -> list[np.
     return decomposer.decomp2_supercontrolled(weyl)
 
 
-def _append(circuit: QuantumCircuit, layers: list[np.ndarray], qubits: tuple[Qubit, ...]) -> None:
+def _append(
+    circuit: QuantumCircuit, layers: list[np.ndarray], qubits: tuple[Qubit, ...]
+) -> np.ndarray:
+    """Append the gates, and return their product."""
+    product = np.eye(4)
     for k, matrix in enumerate(layers):
         if k and k % 2 == 0:
             circuit.cx(*qubits)
+            product = product[[0, 3, 2, 1]]
+        if k % 2:
+            product = np.kron(matrix, layers[k - 1]) @ product
         circuit._append(UnitaryGate(matrix, check_input=False), [qubits[k % 2]], [])
+    return product

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections import Counter
+from typing import Any, NamedTuple
 
 import numpy as np
 from qiskit import ClassicalRegister, QuantumCircuit, QuantumRegister
@@ -18,6 +19,14 @@ from qiskit.transpiler.preset_passmanagers import generate_translation_passmanag
 
 from qgraph_qiskit.hardware.cost import located, measured_qubits
 from qgraph_qiskit.hardware.fusion import fused
+
+
+class Placed(NamedTuple):
+    """An ISA circuit, the qubit on which each input starts, and where each qubit's state ends."""
+
+    circuit: QuantumCircuit
+    first: list[int]
+    permutation: list[int]
 
 
 def check_isa(circuit: QuantumCircuit, target: Target) -> None:
@@ -76,19 +85,22 @@ def with_layout(circuit: QuantumCircuit, first: list[int]) -> QuantumCircuit:
     return circuit
 
 
-def to_native(circuit: QuantumCircuit, target: Target) -> QuantumCircuit:
-    """Translate and simplify a circuit whose two-qubit gates are all on couplers."""
+def to_native(circuit: QuantumCircuit, target: Target, *, phase: bool = False) -> QuantumCircuit:
+    """Translate and simplify a circuit whose two-qubit gates are all on couplers.
+
+    With `phase` it keeps the global phase, which can be a long expression of unbound angles.
+    """
     native = _translated(fused(circuit), target)
     native._layout = circuit.layout
-    return in_range(native, target)
+    return in_range(native, target, phase=phase)
 
 
-def in_range(circuit: QuantumCircuit, target: Target) -> QuantumCircuit:
-    """Return an ISA circuit with every rzz angle in [0, π/2]."""
+def in_range(circuit: QuantumCircuit, target: Target, *, phase: bool = False) -> QuantumCircuit:
+    """Return an ISA circuit with every rzz angle in [0, π/2]. `phase` is as for `to_native`."""
     angles = (instruction.params[0] for instruction in circuit.get_instructions("rzz"))
     if all(isinstance(angle, float) and 0 <= angle <= np.pi / 2 for angle in angles):
         return circuit
-    folded = _translated(_fold_rzz(circuit), target)
+    folded = _translated(_fold_rzz(circuit, phase), target)
     folded._layout = circuit.layout
     return folded
 
@@ -100,9 +112,9 @@ def _translated(circuit: QuantumCircuit, target: Target) -> QuantumCircuit:
     return (translation + PassManager(Optimize1qGatesDecomposition(target=target))).run(circuit)
 
 
-def _fold_rzz(circuit: QuantumCircuit) -> QuantumCircuit:
+def _fold_rzz(circuit: QuantumCircuit, phase: bool) -> QuantumCircuit:
     """Bring every rzz angle into [0, π/2], whatever values its parameters later take."""
-    folded = circuit.copy_empty_like()
+    folded, halves = circuit.copy_empty_like(), Counter[Any]()
     for instruction in circuit.data:
         if instruction.name != "rzz":
             folded._append(instruction)
@@ -117,8 +129,10 @@ def _fold_rzz(circuit: QuantumCircuit) -> QuantumCircuit:
             turns = np.pi * round(angle / np.pi)
             rest = angle - turns
             flip = np.pi * (rest < 0)
+        halves[turns] += phase
         folded.rz(turns, [first, second])
         folded.rx(flip, first)
         folded.rzz(abs(rest), first, second)
         folded.rx(-flip, first)
+    folded.global_phase += sum(count / 2 * turns for turns, count in halves.items() if count)
     return folded

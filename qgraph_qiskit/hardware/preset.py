@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 from qiskit import QuantumCircuit
@@ -23,6 +24,7 @@ class Preset:
     Attributes:
         crowding: (n, N) how often each node is measured on each site in other placements.
         template: The preset's circuit over unbound angles. Without one it runs for each set.
+        layout: The qubit on which each node must start, if that is given.
     """
 
     program: Program
@@ -30,6 +32,7 @@ class Preset:
     seed: int
     crowding: np.ndarray
     template: QuantumCircuit | None = None
+    layout: list[int] | None = None
 
     method = "preset"
 
@@ -51,42 +54,63 @@ class Preset:
     def placed(self, params: np.ndarray | None) -> QuantumCircuit:
         """Run the preset, and move its circuit if there are better qubits for it."""
         working = self.device.working_target
-        circuit = run_preset(self.program, params, self.device.target, self.seed)
-        if not self.device.has_couplers:
+        circuit = on_working(
+            logical_circuit(self.program, params), self.device, self.seed, self.layout
+        )
+        if self.layout or not self.device.has_couplers:
             return circuit
-        steps = {(instruction.name, qubits) for instruction, qubits in located(circuit)}
-        if not all(working.instruction_supported(*step) for step in steps):
-            circuit = run_preset(self.program, params, working, self.seed)
         moved = _moved(circuit, self.device, self.crowding)
         if self.crowding.any():
             return moved
         return min(circuit, moved, key=lambda c: circuit_cost(c, working).loss)
 
 
-def run_preset(
-    program: Program, params: np.ndarray | None, target: Target, seed: int
-) -> QuantumCircuit:
-    """Return what the preset gives a user."""
+def logical_circuit(program: Program, params: np.ndarray | None) -> QuantumCircuit:
+    """Return the measured circuit that a user would give the preset."""
     n = program.num_qubits
     logical = blank_circuit(n, n).compose(program_circuit(program, params))
     if n <= 2:
         # Qiskit would exponentiate so small a gate as a sparse matrix, with a warning each time.
         logical = logical.decompose("PauliEvolution")
     logical.measure(range(n), range(n))
-    return transpiled(logical, target, seed)
+    return logical
 
 
-def transpiled(circuit: QuantumCircuit, target: Target, seed: int) -> QuantumCircuit:
+def transpiled(
+    circuit: QuantumCircuit, target: Target, seed: int, **options: Any
+) -> QuantumCircuit:
     """Run the level-3 preset, also on a device that has qubits out of service."""
-    preset = partial(generate_preset_pass_manager, 3, target=target, seed_transpiler=seed)
+    preset = partial(
+        generate_preset_pass_manager, 3, target=target, seed_transpiler=seed, **options
+    )
     try:
         return preset().run(circuit)
     except TranspilerError:
         # It puts a qubit that interacts with no other on such a one, and then cannot measure it.
         working = as_device(target).qubits[: circuit.num_qubits].tolist()
-        if len(working) < circuit.num_qubits:
+        if len(working) < circuit.num_qubits or options.get("initial_layout"):
             raise
     return preset(initial_layout=working).run(circuit)
+
+
+def on_working(
+    circuit: QuantumCircuit, device: Device, seed: int, layout: list[int] | None, **options: Any
+) -> QuantumCircuit:
+    """Run the preset, and again without them if it uses dead or avoided qubits or couplers."""
+    working, usable = device.working_target, set(device.qubits.tolist())
+
+    def is_sound(result: QuantumCircuit) -> bool:
+        steps = {(instruction.name, qubits) for instruction, qubits in located(result)}
+        return usable.issuperset(result.layout.final_index_layout()) and all(
+            working.instruction_supported(*step) for step in steps
+        )
+
+    for target in (device.target, working):
+        result = transpiled(circuit, target, seed, initial_layout=layout, **options)
+        if not device.has_couplers or is_sound(result):
+            return result
+    first = device.qubits[: circuit.num_qubits].tolist()
+    return transpiled(circuit, working, seed, initial_layout=layout or first, **options)
 
 
 def symmetric_preparation(

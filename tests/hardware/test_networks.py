@@ -5,8 +5,11 @@ import numpy as np
 import pytest
 
 from qgraph_qiskit.hardware.device import as_device
+from qgraph_qiskit.hardware.routing.comb import comb_network
+from qgraph_qiskit.hardware.routing.lowering import lowered
 from qgraph_qiskit.hardware.routing.network import CNOT, PHASE, SWAP, ZZ, ZZ_SWAP
 from qgraph_qiskit.hardware.routing.parity import line, parity_network
+from qgraph_qiskit.hardware.routing.rewriting import shortened
 from qgraph_qiskit.hardware.routing.search import Problem, route
 
 
@@ -56,3 +59,21 @@ def test_parity_networks(num_nodes, density):
     assert_serves(network, pairs, line(num_nodes))
     if density == 1:
         assert np.count_nonzero(network.gates[:, 0] == CNOT) <= num_nodes**2
+
+
+@pytest.mark.parametrize("device", ["FakeBoston", "FakeMiami"])
+@pytest.mark.parametrize("num_nodes", [2, 5, 30, 115])
+def test_combs_serve_all_pairs_in_fewer_gates_than_a_line(num_nodes, device):
+    lattice, pairs = as_device(device).lattice, list(nx.complete_graph(num_nodes).edges)
+    network = comb_network(np.array(pairs), num_nodes, lattice, None, blanks=True)
+    assert_serves(network, pairs, lattice)
+    assert np.count_nonzero(network.gates[:, 0] == CNOT) < num_nodes**2 or num_nodes < 10
+
+
+def test_rewriting_serves_the_same_edges_in_fewer_gates():
+    lattice, graph = as_device("FakeBoston").lattice, nx.gnp_random_graph(40, 0.1, seed=3)
+    problem, use = Problem(tuple(graph.edges), 40, lattice, 0, 0.2), {"layers": 2, "fresh": False}
+    network = route(problem, crowding=np.zeros((40, len(lattice.link))), **use)
+    _, shorter = shortened(problem, network, fusing=True, movable=True, **use)
+    assert_serves(shorter, problem.edges, lattice)
+    assert len(shorter.gates) < len(lowered(network, lattice, fresh=False).gates)

@@ -74,7 +74,7 @@ class Keys:
         options, others = self._options, sorted(set(on) - {"readout"})
         shaping = [options.seed, options.placements, "readout" in on]
         choices = (
-            (digest([*name, [first, *shaping, backend, *others]]), first)
+            (digest([*name, [first, *shaping, backend, *others, *options.routing.items()]]), first)
             # An estimate cannot be added to.
             for first in (self._counts[:1] if task.strings else self._counts)
             for backend in backends

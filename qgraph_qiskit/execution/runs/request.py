@@ -10,7 +10,7 @@ from qgraph_qiskit.encoding import Encoding
 from qgraph_qiskit.execution.backends.base import Backend
 from qgraph_qiskit.execution.backends.resolve import at_address, resolve
 from qgraph_qiskit.execution.backends.runner import Runner
-from qgraph_qiskit.execution.options import Options
+from qgraph_qiskit.execution.options import ROUTING, Options
 from qgraph_qiskit.execution.orbits import for_estimator, in_bases, read_orbits
 from qgraph_qiskit.execution.runs.keys import Keys
 from qgraph_qiskit.execution.runs.ledger import Ledger
@@ -92,7 +92,7 @@ def sampling_identity(**given: Any) -> list[Any]:
     options, named = _settled(options, backend), dict(options.mitigate)
     readout = named.pop("readout", backend.noisy)
     shaping = [options.shots, options.seed, readout, options.placements]
-    return [backend.identity(), *shaping, *sorted(named.items())]
+    return [backend.identity(), *shaping, *sorted(named.items()), *options.routing.items()]
 
 
 def _settled(options: Options, backend: Backend) -> Options:
@@ -101,6 +101,7 @@ def _settled(options: Options, backend: Backend) -> Options:
         options,
         seed=backend.seed if options.seed is None else options.seed,
         placements=options.placements if backend.device else 1,
+        **({} if backend.device else ROUTING),
     )
 
 

@@ -178,7 +178,7 @@ class Run:
                 # A graph that is far too large is refused before any circuit is built.
                 self._check(replace(outline(max(wanted, key=lambda t: t.num_bits)), shots=1))
             with progress_bar(self.options.progress, len(wanted), "Compiling", "graphs") as bar:
-                for task, circuits in compile_tasks(wanted, backend, self.options.placements):
+                for task, circuits in compile_tasks(wanted, backend, self.options):
                     self._compiled[task] = circuits
                     bar.update()
         return {task: self._compiled[task] for task in tasks}

@@ -164,12 +164,14 @@ def anneal(
     moves: int,
     urgency: float,
     growth: float,
+    pinned: bool,
     state: np.uint64,
 ) -> None:
     """Improve the paths in place, with the given number of moves at each temperature.
 
     An unserved edge pays ``urgency`` for each swap that it lacks. That price rises by ``growth``
     after each temperature that leaves it unserved, so that stubborn edges get their way.
+    If `pinned`, the first placement stays.
     """
     meet, hop, end, (node_share, blank_share), usual, neighbours, degree = prices
     pairs, first, other, number, num_nodes = edges
@@ -190,9 +192,9 @@ def anneal(
             state, site = advance(state), path[anchor, t]
             b = holder[t, neighbours[site, pick(state, 0, degree[site])]]
             start, stop = _interval(state, kind, t, times)
-            if a == b or not (
-                _can_cut(path, meet, a, b, start) and _can_cut(path, meet, a, b, stop)
-            ):
+            if a == b or (pinned and start == 0):
+                continue
+            if not (_can_cut(path, meet, a, b, start) and _can_cut(path, meet, a, b, stop)):
                 continue
             # The move stands if the edges' new prices fit into the slack.
             share = node_share if b < num_nodes else blank_share

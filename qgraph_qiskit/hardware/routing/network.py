@@ -19,11 +19,13 @@ class Network:
             it names twice. CNOT names the control first. The edge is -1 where there is none.
         start: (n,) the site of each node before the gates.
         end: (n,) the site of each node after them.
+        blanks: Whether the other sites are known to be in |0>. If not, their states are kept too.
     """
 
     gates: np.ndarray
     start: np.ndarray
     end: np.ndarray
+    blanks: bool = True
 
     @property
     def nbytes(self) -> int:
@@ -32,10 +34,10 @@ class Network:
 
     def reversed(self) -> Network:
         """Return the network that retraces this one."""
-        return Network(np.ascontiguousarray(self.gates[::-1]), self.end, self.start)
+        return Network(np.ascontiguousarray(self.gates[::-1]), self.end, self.start, self.blanks)
 
     def moved(self, sites: np.ndarray) -> Network:
         """Return the network with each site s replaced by sites[s]."""
         gates = self.gates.copy()
         gates[:, 1:3] = sites[gates[:, 1:3]]
-        return Network(gates, sites[self.start], sites[self.end])
+        return Network(gates, sites[self.start], sites[self.end], self.blanks)

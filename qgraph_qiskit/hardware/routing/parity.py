@@ -27,7 +27,8 @@ def parity_network(
 ) -> Network:
     """Return a network on the sites 0 to n - 1 of a line."""
     search = SwapSearch(line(num_nodes + 1), pairs, num_nodes, shares=(1.0, 1.0), rng=rng)
-    if len(pairs) > 0.6 * num_nodes * (num_nodes - 1) / 2:
+    # From a placement alone, the search of a large graph ends above the complete network.
+    if len(pairs) > min(0.3 * num_nodes * (num_nodes - 1), 5 * num_nodes):
         path = search.route(_odd_even(num_nodes), moves, heat=0.35)
     else:
         path = search.place(moves // 10)

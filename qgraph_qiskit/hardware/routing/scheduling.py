@@ -14,6 +14,8 @@ IDLE = 0.06
 
 # Later layers repeat the second and third, so they need not be played.
 _MOST_LAYERS = 3
+# What is known of the first state: that blanks are in |0>, or also that nodes are in |+>.
+_BLANKS, _FRESH = 1, 2
 
 
 def price(network: Network, lattice: Lattice, *, layers: int, fresh: bool) -> float:
@@ -27,8 +29,9 @@ def price(network: Network, lattice: Lattice, *, layers: int, fresh: bool) -> fl
     """
     work = np.empty((3, len(lattice.link)), np.int64)
     played = min(layers, _MOST_LAYERS)
+    known = _FRESH if fresh else network.blanks * _BLANKS
     ends = np.stack([network.start, network.end])
-    gates = _play(network.gates, ends, lattice.link, lattice.meet, played, fresh, work)
+    gates = _play(network.gates, ends, lattice.link, lattice.meet, played, known, work)
     return gates * layers / max(1, played) + lattice.readout[ends[layers % 2]].sum()
 
 
@@ -40,6 +43,7 @@ def schedule(
     num_nodes: int,
     layers: int,
     fresh: bool,
+    blanks: bool,
     moves: int,
     rng: np.random.Generator,
 ) -> Network:
@@ -72,11 +76,11 @@ def schedule(
             ends,
             (lattice.link, lattice.meet),
             min(layers, _MOST_LAYERS),
-            fresh,
+            _FRESH if fresh else blanks * _BLANKS,
             np.geomspace(0.5, 0.05, moves),
             rng.integers(1, 2**64, dtype=np.uint64),
         )
-    return Network(gates, *ends)
+    return Network(gates, ends[0], ends[1], blanks)
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
@@ -86,15 +90,15 @@ def _play(
     link: np.ndarray,
     meet: np.ndarray,
     layers: int,
-    fresh: bool,
+    known: int,
     work: np.ndarray,
 ) -> float:
-    """Price the gates that `synthesis` would emit, and the depth that they would reach."""
+    """Price the gates that `lowering` would emit, and the depth that they would reach."""
     clock, unused, latest = work[0], work[1], work[2]
-    clock[:], unused[:], latest[:] = 0, 1, -1
+    clock[:], unused[:], latest[:] = 0, known >= _BLANKS, -1
     total = 0.0
     for layer in range(layers):
-        if layer or not fresh:
+        if layer or known != _FRESH:
             for site in ends[layer % 2]:
                 unused[site] = 0
         for step in range(len(gates)):
@@ -154,14 +158,14 @@ def _reorder(
     ends: np.ndarray,
     prices: tuple[np.ndarray, np.ndarray],
     layers: int,
-    fresh: bool,
+    known: int,
     temperatures: np.ndarray,
     state: np.uint64,
 ) -> None:
     """Anneal the ZZ gates' times in place. A key's whole part is its time in the path."""
     link, meet = prices
     work = np.empty((3, len(link)), np.int64)
-    current = _play(gates, ends, link, meet, layers, fresh, work)
+    current = _play(gates, ends, link, meet, layers, known, work)
     for temperature in temperatures:
         while True:
             state = advance(state)
@@ -173,7 +177,7 @@ def _reorder(
         keys[k] = t + (pick(state, 2, 65536) + 0.5) / 65536
         gates[k, 1], gates[k, 2] = meetings[edge, 0, t], meetings[edge, 1, t]
         k = _resort(gates, keys, k)
-        trial = _play(gates, ends, link, meet, layers, fresh, work)
+        trial = _play(gates, ends, link, meet, layers, known, work)
         if trial - current < allowance(state, temperature):
             current = trial
         else:

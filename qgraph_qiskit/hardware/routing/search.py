@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from qgraph_qiskit._util.cache import Memo
 from qgraph_qiskit._util.threads import spread
 from qgraph_qiskit.hardware.device import Lattice
+from qgraph_qiskit.hardware.routing.comb import best_line, comb_network
 from qgraph_qiskit.hardware.routing.embedding import best_sites
 from qgraph_qiskit.hardware.routing.network import CNOT, PHASE, SWAP, ZZ, ZZ_SWAP, Network
 from qgraph_qiskit.hardware.routing.parity import parity_network
@@ -18,21 +19,28 @@ from qgraph_qiskit.hardware.routing.swaps import SwapSearch
 
 _CNOTS = {ZZ: 2, SWAP: 3, ZZ_SWAP: 3, CNOT: 1, PHASE: 0}
 
-_shaped: Memo[list[tuple[Network, bool]]] = Memo(lambda shapes: sum(s.nbytes for s, _ in shapes))
-_searched: Memo[tuple[list[np.ndarray], Network | None]] = Memo(
-    lambda found: sum(part.nbytes for part in (*found[0], found[1]) if part is not None)
+_shaped: Memo[list[Network]] = Memo(lambda shapes: sum(shape.nbytes for shape in shapes))
+_searched: Memo[tuple[list[np.ndarray], list[Network]]] = Memo(
+    lambda found: sum(part.nbytes for part in (*found[0], *found[1]))
 )
 
 
 @dataclass(frozen=True)
 class Problem:
-    """All that the search depends on. Angles, weights and the number of layers are not in it."""
+    """All that the search depends on. Angles, weights and the number of layers are not in it.
+
+    Attributes:
+        start: The site on which each node must start, if that is given.
+        blanks: Whether the sites without a node are known to be in |0>.
+    """
 
     edges: tuple[tuple[int, int], ...]
     num_nodes: int
     lattice: Lattice
     seed: int
     effort: float
+    start: tuple[int, ...] | None = None
+    blanks: bool = True
 
     @property
     def pairs(self) -> np.ndarray:
@@ -58,22 +66,23 @@ def route(problem: Problem, *, layers: int, fresh: bool, crowding: np.ndarray) -
 
     use = (problem, min(layers, 3), fresh)
     shapes = _shaped.get(use, partial(_shapes, *use))
-    placed = (_settle(shape, lattice, layers, crowding, on_device) for shape, on_device in shapes)
-    return min((network for network in placed if network is not None), key=total)
+    if problem.start is not None:
+        return min(shapes, key=total)
+    return min((_settle(shape, lattice, layers, crowding) for shape in shapes), key=total)
 
 
-def _shapes(problem: Problem, layers: int, fresh: bool) -> list[tuple[Network, bool]]:
-    """Return the most promising networks, each with whether its sites are the device's."""
+def _shapes(problem: Problem, layers: int, fresh: bool) -> list[Network]:
+    """Return the most promising networks."""
     lattice, n = problem.lattice, problem.num_nodes
     if not problem.edges:
-        return [(Network(np.empty((0, 4), np.int64), np.arange(n), np.arange(n)), True)]
-    paths, parity = _searched.get(problem, partial(search, problem))
+        sites = np.array(problem.start or range(n))
+        return [Network(np.empty((0, 4), np.int64), sites, sites, problem.blanks)]
+    paths, dense = _searched.get(problem, partial(search, problem))
     rng = np.random.default_rng(problem.seed)
-    ways = [*paths, *(path[:, ::-1] for path in paths if path.shape[1] > 1)]
+    ways = [*paths, *(path[:, ::-1] for path in paths if path.shape[1] > 1 and not problem.start)]
     networks = [_scheduled(problem, path, layers, fresh, rng, moves=40) for path in ways]
     networks.sort(key=lambda network: price(network, lattice, layers=layers, fresh=fresh))
-    shapes = [(network, True) for network in networks[: 3 if n <= 40 else 1]]
-    return shapes if parity is None else [*shapes, (parity, False)]
+    return [*networks[: 3 if n <= 40 else 1], *dense]
 
 
 def _scheduled(
@@ -95,21 +104,22 @@ def _scheduled(
         num_nodes=problem.num_nodes,
         layers=layers,
         fresh=fresh,
+        blanks=problem.blanks,
         moves=int(total) if size < 50_000 else 0,
         rng=rng,
     )
 
 
-def search(problem: Problem) -> tuple[list[np.ndarray], Network | None]:
-    """Return the best swap paths, and a parity network if the graph is dense enough for one."""
+def search(problem: Problem) -> tuple[list[np.ndarray], list[Network]]:
+    """Return the best swap paths and, if the graph is dense, parity networks."""
     pairs, n = problem.pairs, problem.num_nodes
     rng = np.random.default_rng(problem.seed)
     # The budget grows as the preset's time does. A move costs more where nodes have more edges.
     degree = 2 * len(pairs) / n
     moves = int(problem.effort * 60_000 * n * max(1, n / 40) ** 0.4 / max(1, degree / 4) ** 0.5)
-    parity = None
+    dense = []
     if len(pairs) >= max(n, 0.1 * n * (n - 1)):
-        parity = parity_network(pairs, n, moves=moves // (3 + n // 10), rng=rng)
+        dense = _parity_networks(problem, moves // min(3 + n // 10, 5), rng)
         moves //= 2 + int(degree) // 5
     if direct := _without_swaps(problem):
         # Swaps can still pay, by sparing a poor coupler, but they are a long shot.
@@ -120,29 +130,56 @@ def search(problem: Problem) -> tuple[list[np.ndarray], Network | None]:
     run = partial(_start, problem, moves * 4 // (5 * starts))
     results = sorted(spread(run, rng.spawn(starts)), key=lambda result: result[0])
     paths = [path for _, path in results[:2]]
-    return [*direct, *paths, _annealer(problem, rng).route(paths[0], moves // 5, heat=0.7)], parity
+    return [*direct, *paths, _annealer(problem, rng).route(paths[0], moves // 5, heat=0.7)], dense
+
+
+def _parity_networks(problem: Problem, moves: int, rng: np.random.Generator) -> list[Network]:
+    """Return the networks on a comb and on a line, where the device has room for them."""
+    pairs, n, lattice = problem.pairs, problem.num_nodes, problem.lattice
+    start = None if problem.start is None else np.array(problem.start)
+    found = []
+    # A comb serves all pairs, whichever are wanted.
+    if (start is not None or len(pairs) >= min(n * (n - 1) / 3, 5 * n)) and (
+        comb := comb_network(pairs, n, lattice, start, blanks=problem.blanks)
+    ):
+        found += [comb] if problem.start else [comb, comb.reversed()]
+    if start is None and (line := best_line(lattice, n)) is not None:
+        network = parity_network(pairs, n, moves=moves, rng=rng)
+        found.append(replace(network.moved(line), blanks=problem.blanks))
+    return found
 
 
 def _without_swaps(problem: Problem) -> list[np.ndarray]:
     """Return the path on which every edge has a coupler of its own, if one is found."""
     n, num_sites = problem.num_nodes, len(problem.lattice.link)
+    if problem.start is not None:
+        fits = np.isfinite(problem.lattice.link[*np.array(problem.start)[problem.pairs.T]]).all()
+        return [_path(np.array(problem.start), num_sites)] if fits else []
     uses = np.zeros((n, n))
     uses[*problem.pairs.T] = 2 * _CNOTS[ZZ]
     sites = best_sites(uses + uses.T, np.arange(n), problem.lattice, np.zeros((n, num_sites)), None)
-    if sites is None:
-        return []
-    return [np.concatenate([sites, np.setdiff1d(range(num_sites), sites)])[:, None]]
+    return [] if sites is None else [_path(sites, num_sites)]
+
+
+def _path(sites: np.ndarray, num_sites: int) -> np.ndarray:
+    """Return the path of one time, with the nodes on these sites."""
+    return np.concatenate([sites, np.setdiff1d(range(num_sites), sites)]).astype(np.uint16)[:, None]
 
 
 def _annealer(problem: Problem, rng: np.random.Generator) -> SwapSearch:
     # Two nodes share three CNOTs; moving onto a blank takes two.
-    return SwapSearch(problem.lattice, problem.pairs, problem.num_nodes, shares=(1.5, 0.5), rng=rng)
+    shares, pinned = (1.5, 0.5 if problem.blanks else 1.5), problem.start is not None
+    graph = problem.pairs, problem.num_nodes
+    return SwapSearch(problem.lattice, *graph, shares=shares, pinned=pinned, rng=rng)
 
 
 def _start(problem: Problem, moves: int, rng: np.random.Generator) -> tuple[float, np.ndarray]:
     """Place the nodes, give them about as many steps as their edges need, route, and price."""
     swaps, n = _annealer(problem, rng), problem.num_nodes
-    path = swaps.place(moves * 2 // 5)
+    if problem.start is None:
+        path = swaps.place(moves * 2 // 5)
+    else:
+        path = _path(np.array(problem.start), len(problem.lattice.link))
     gaps = swaps.gaps(path)
     steps = int(0.5 * gaps.max() + 1.2 * gaps.sum() / n + rng.uniform(0.5, 2))
     path = swaps.route(np.repeat(path, 1 + min(steps, 2 * n), axis=1), moves * 3 // 5, heat=1.4)
@@ -150,10 +187,8 @@ def _start(problem: Problem, moves: int, rng: np.random.Generator) -> tuple[floa
     return price(network, problem.lattice, layers=2, fresh=False), path
 
 
-def _settle(
-    network: Network, lattice: Lattice, layers: int, crowding: np.ndarray, on_device: bool
-) -> Network | None:
-    """Move a network to its best sites. None if it is not on the device and fits nowhere."""
+def _settle(network: Network, lattice: Lattice, layers: int, crowding: np.ndarray) -> Network:
+    """Move a network to its best sites."""
     wires = np.unique([*network.start, *network.end, *network.gates[:, 1:3].ravel()])
     wire_of = np.zeros(wires.max() + 1, np.int64)
     wire_of[wires] = np.arange(len(wires))
@@ -162,5 +197,5 @@ def _settle(
     counts = [layers * _CNOTS[kind] for kind in shape.gates[:, 0].tolist()]
     np.add.at(uses, (shape.gates[:, 1], shape.gates[:, 2]), counts)
     measured = shape.end if layers % 2 else shape.start
-    sites = best_sites(uses + uses.T, measured, lattice, crowding, wires if on_device else None)
-    return None if sites is None else shape.moved(sites)
+    sites = best_sites(uses + uses.T, measured, lattice, crowding, wires)
+    return shape.moved(wires if sites is None else sites)

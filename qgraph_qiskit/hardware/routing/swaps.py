@@ -18,6 +18,7 @@ class SwapSearch:
         pairs: (m, 2) edges.
         num_nodes: How many tokens are nodes.
         shares: What a node, and a blank, pays for a swap, in CNOTs.
+        pinned: Whether the first placement of a path must stay.
         rng: The source of all randomness.
     """
 
@@ -28,10 +29,11 @@ class SwapSearch:
         num_nodes: int,
         *,
         shares: tuple[float, float],
+        pinned: bool = False,
         rng: np.random.Generator,
     ) -> None:
         self.lattice, self.pairs, self.num_nodes, self.rng = lattice, pairs, num_nodes, rng
-        coupled = np.isfinite(lattice.link)
+        self.pinned, coupled = pinned, np.isfinite(lattice.link)
         meet = np.where(coupled, np.minimum(lattice.meet, APART / 2), APART + lattice.distance - 1)
         self._prices = Prices(
             meet.astype(np.float32),
@@ -92,9 +94,8 @@ class SwapSearch:
         rounds = 1 + moves // (50 * self.num_nodes)
         temperatures = np.geomspace(*heat, rounds)
         state = self.rng.integers(1, 2**64, dtype=np.uint64)
-        anneal(
-            path, self._edges, self._prices, temperatures, moves // rounds, urgency, growth, state
-        )
+        plan = temperatures, moves // rounds, urgency, growth, self.pinned
+        anneal(path, self._edges, self._prices, *plan, state)
 
     def _walk(self, path: np.ndarray) -> np.ndarray:
         """Append steps that bring the nodes of unserved edges together, nearest first."""

@@ -1,0 +1,148 @@
+"""Shorten a lowered network by identities that span three qubits.
+
+A node that meets both partners of a swap needs three CNOTs for its two edges, not four; a blank
+can hold a copy; and on the uniform superposition a layer may start from any parities. None of
+these is written down here: `windows` finds them.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from qgraph_qiskit.hardware.device import Lattice
+from qgraph_qiskit.hardware.routing import windows
+from qgraph_qiskit.hardware.routing.lowering import lowered, phased
+from qgraph_qiskit.hardware.routing.network import CNOT, ZZ, Network
+from qgraph_qiskit.hardware.routing.search import Problem
+from qgraph_qiskit.hardware.routing.windows import (
+    CONTROL,
+    FIXED,
+    LOCKED,
+    OPEN,
+    PERMUTED,
+    TARGET,
+    Grid,
+)
+
+_MOVES = 700
+_ROUNDS = 40
+_HEAT = 0.6, 0.08
+_SLACK = 0.1
+
+
+def shortened(
+    problem: Problem,
+    network: Network,
+    *,
+    layers: int,
+    fresh: bool,
+    fusing: bool,
+    movable: bool,
+) -> tuple[Network, Network]:
+    """Return a network for the first layer, and one for the others, which ends where that does.
+
+    Args:
+        problem: What was routed.
+        network: The result.
+        layers: How many times it will run.
+        fresh: Whether the first layer acts on the uniform superposition, as it then must.
+        fusing: Whether the angles will be known, so that ZZ gates fuse across a mixer.
+        movable: Whether the nodes may start and end on each other's sites.
+    """
+    pairs, lattice = problem.pairs, problem.lattice
+    rng, ending = np.random.default_rng(problem.seed), PERMUTED if movable else FIXED
+
+    def improved(opening: bool, endings: tuple[int, int]) -> Network:
+        spelled = lowered(network, lattice, fresh=opening)
+        count = np.count_nonzero(spelled.gates[:, 0] == CNOT)
+        if count < 3 or ZZ in spelled.gates[:, 0]:
+            return spelled
+        fused = fusing and layers > 2 and not opening, fusing and layers > 1
+        moves = int(problem.effort * _MOVES * min(count, 50 * count**0.5))
+        return _rewritten(spelled, pairs, lattice, endings, fused, moves, rng)
+
+    if not fresh:
+        network = improved(False, (ending, ending))
+        return network, network
+    return improved(True, (OPEN, FIXED)), improved(
+        False, (ending, FIXED)
+    ) if layers > 1 else network
+
+
+def _rewritten(
+    network: Network,
+    pairs: np.ndarray,
+    lattice: Lattice,
+    endings: tuple[int, int],
+    fused: tuple[bool, bool],
+    moves: int,
+    rng: np.random.Generator,
+) -> Network:
+    """Anneal a network of CNOT and PHASE gates.
+
+    `endings` says what may change at its start and at its end, and `fused` whether to keep the ZZ
+    gates there.
+    """
+    # All that follows runs backwards, from the end, where each site holds one node or blank.
+    cnots = network.gates[network.gates[:, 0] == CNOT, 1:3][::-1].tolist()
+    grid, nodes = _grid(cnots, network, pairs, lattice, rng)
+    for slots, keep in zip((slice(None, None, -1), slice(None)), fused, strict=True):
+        if keep:
+            _lock_first_pairs(grid.role[:, slots], grid.mate[:, slots])
+    change, prices = 0.0, (lattice.link, lattice.neighbours, lattice.degree, windows.lengths())
+    for turn, temperature in enumerate(np.geomspace(*_HEAT, _ROUNDS)):
+        state, ending = rng.integers(1, 2**64, dtype=np.uint64), endings[turn % 2]
+        change += windows.rewrite(grid, *prices, ending, temperature, moves // _ROUNDS, state)
+        grid = Grid(*(np.ascontiguousarray(array[:, ::-1]) for array in grid[:3]), *grid[3:])
+    if change >= 0:
+        return network
+    end = (grid.held[:, 0] == nodes[:, None]).argmax(axis=1)
+    times, targets = np.nonzero(grid.role.T & TARGET)
+    # The phases follow exact parities, so that no clash of keys goes unseen.
+    cnots = np.column_stack([grid.mate[targets, times], targets]).tolist()
+    gates, held = phased(cnots, end, pairs, blanks=network.blanks)
+    if endings[0] == OPEN:
+        start = np.flatnonzero(held)
+    else:
+        start = np.array([held.index(1 << node) for node in range(len(end))])
+    return Network(np.ascontiguousarray(gates[::-1]), start, end, network.blanks)
+
+
+def _grid(
+    cnots: list[list[int]],
+    network: Network,
+    pairs: np.ndarray,
+    lattice: Lattice,
+    rng: np.random.Generator,
+) -> tuple[Grid, np.ndarray]:
+    """Lay out the gates, with a few slots to spare. Also return the nodes' keys."""
+    num_sites = len(lattice.link)
+    clock, times = [0] * num_sites, []
+    for p, q in cnots:
+        times.append(max(clock[p], clock[q]))
+        clock[p] = clock[q] = times[-1] + 1
+    slots = int(max(clock) * (1 + _SLACK)) + 1
+    at = np.array(times) * slots // max(clock)
+    role, mate = np.zeros((num_sites, slots), np.int8), np.zeros((num_sites, slots), np.int16)
+    controls, targets = np.transpose(cnots)
+    role[controls, at], role[targets, at] = CONTROL, TARGET
+    mate[controls, at], mate[targets, at] = targets, controls
+    held = np.zeros((num_sites, slots + 1), np.int64)
+    if not network.blanks:
+        held[:, 0] = rng.integers(1, 2**63, num_sites)
+    nodes = held[network.end, 0] = rng.integers(-(2**63), 0, len(network.end))
+    size = 8 << len(pairs).bit_length()
+    grid = Grid(role, mate, held, np.zeros(size, np.int64), np.zeros(size, np.int64))
+    windows.fill(grid, np.bitwise_xor.reduce(nodes[pairs], axis=1))
+    return grid, nodes
+
+
+def _lock_first_pairs(role: np.ndarray, mate: np.ndarray) -> None:
+    """Lock each pair of equal CNOTs that comes first on both its sites."""
+    firsts = [np.flatnonzero(row)[:2].tolist() for row in role]
+    for site, times in enumerate(firsts):
+        if len(times) == 2 and (role[site, times] == TARGET).all():
+            other = mate[site, times[0]]
+            if firsts[other] == times and mate[site, times[1]] == other:
+                role[site, times] += LOCKED
+                role[other, times] += LOCKED

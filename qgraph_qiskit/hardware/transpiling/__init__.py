@@ -1,0 +1,1 @@
+"""Other people's circuits: find their commuting layers, route those, and plug into Qiskit."""
