@@ -23,8 +23,9 @@ _SPARE_SECONDS = 0.25
 _MOST_DESCENTS = 24
 # So many distinct minima of one depth are carried to the next.
 _BEAM = 3
-# The gain, as a share of the observable's range, at which a descent stops.
-_ROUGH, _FINE = 1e-6, 1e-10
+# The gain, as a share of the observable's range, at which a descent stops: for the next depth's
+# start, to rank minima, for the result, and for a result whose digits come cheap.
+_LOOSE, _ROUGH, _FINE, _FINEST = 1e-4, 1e-6, 1e-7, 1e-11
 # Minima closer in height than this share of the range count as one, by symmetry.
 _SAME = 2e-5
 
@@ -119,7 +120,7 @@ def optimize(
     else:
         best = Point(math.inf, encoding.check_params(start) / whole.units)
     if start is not None or len(pilot) < len(graphs):
-        best = whole.descend(best.angles, _FINE)
+        best = whole.descend(best.angles, _FINEST if whole.seconds < 0.01 else _FINE)
     params = best.angles * whole.units
     values, errors = (table[:, 0] for table in model.evaluate(graphs, params))
     by_depth[blocks] = float(values.mean()), params
@@ -176,9 +177,10 @@ def _search(stage: Landscape, before: list[Point], depth: int, budget: _Budget) 
     size = len(stage.units)
     # A descent takes about so many gradients.
     spare = _SPARE_SECONDS / (stage.seconds * (10 + 2 * size))
-    count = max(1, round(budget.effort * (1 + min(spare, _MOST_DESCENTS) + 2 * (depth == 1))))
+    most = _MOST_DESCENTS if before else 2 * size
+    count = max(1, int(budget.effort * (1 + min(spare, most) + 2 * (depth == 1))))
     starts = _grown(before, depth, budget.rng) if before else _scanned(stage, count, budget)
-    precision = _FINE if budget.is_last and count == 1 else _ROUGH
+    precision = _ROUGH if count > 1 else _FINE if budget.is_last else _LOOSE
     found = [stage.descend(a, precision) for _, a in zip(range(count), starts, strict=False)]
     if before and min(point.height for point in found) > before[0].height:
         # Layers at zero change nothing, so more depth is never worse. That point is a saddle.
@@ -189,8 +191,8 @@ def _search(stage: Landscape, before: list[Point], depth: int, budget: _Budget) 
     if not minima:
         assert stage.refusal
         raise stage.refusal
-    if budget.is_last and precision == _ROUGH:
-        minima[0] = stage.descend(minima[0].angles, _FINE)
+    if budget.is_last and (count > 1 or spare > 1):
+        minima[0] = stage.descend(minima[0].angles, _FINEST if spare > 1 else _FINE)
     return minima
 
 

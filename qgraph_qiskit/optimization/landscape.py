@@ -118,7 +118,7 @@ class Landscape:
             return (height - first) / self.range, gradient / self.range
 
         gain = max(precision, 1e-2 * (self.model.options.get("tolerance") or 0))
-        options = {"ftol": gain, "gtol": 0.01 * gain**0.5, "maxcor": 40, "maxfun": _MOST_STEPS}
+        options = {"ftol": gain, "gtol": 0.1 * gain**0.5, "maxcor": 40, "maxfun": _MOST_STEPS}
         with contextlib.suppress(_Stuck):
             minimize(slope, np.zeros(len(angles)), jac=True, method="L-BFGS-B", options=options)
         return best
