@@ -41,6 +41,19 @@ def _cores() -> int:
     return cpu_count()
 
 
+def one_blas_thread() -> Any:
+    """Return a context for many small BLAS calls, whose waiting threads would take the cores."""
+    return _blas().limit(limits=1, user_api="blas")
+
+
+@functools.cache
+def _blas() -> Any:
+    import scipy.linalg  # noqa: F401  (NumPy and SciPy each load their own)
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
 def checkpoint() -> None:
     """Raise if the `spread` that this thread works for has been stopped."""
     if _current.stopped:

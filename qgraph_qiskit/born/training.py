@@ -3,13 +3,13 @@
 import math
 import warnings
 from collections.abc import Callable
-from functools import cache
 from typing import Any, Literal
 
 import numpy as np
 
 from qgraph_qiskit._util.checks import whole_number
 from qgraph_qiskit._util.progress import progress_bar
+from qgraph_qiskit._util.threads import one_blas_thread
 from qgraph_qiskit.born.ansatz import Ansatz
 from qgraph_qiskit.born.distribution import JointDistribution, as_distribution
 from qgraph_qiskit.born.losses import Loss, Objective
@@ -152,7 +152,7 @@ def _descend(
     if not steps:
         return params, history
     # L-BFGS makes many tiny BLAS calls, which threads slow by up to fifty times.
-    with _thread_pools().limit(limits=1, user_api="blas"):
+    with one_blas_thread():
         result = minimize(
             ansatz.value_and_gradient,
             params,
@@ -163,13 +163,6 @@ def _descend(
             callback=lambda intermediate_result: history.append(float(intermediate_result.fun)),
         )
     return result.x, history
-
-
-@cache
-def _thread_pools() -> Any:
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController()
 
 
 def _perturb(

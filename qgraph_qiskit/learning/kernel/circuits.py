@@ -13,7 +13,7 @@ from typing import Self
 import numpy as np
 
 from qgraph_qiskit._util.memory import fits
-from qgraph_qiskit._util.threads import spread
+from qgraph_qiskit._util.threads import one_blas_thread, spread
 from qgraph_qiskit.encoding import Encoding, Evolution
 from qgraph_qiskit.graphs import Graph
 from qgraph_qiskit.graphs.convert import Parts
@@ -95,7 +95,9 @@ class Circuits:
     def angles(self, union: Union) -> tuple[np.ndarray, np.ndarray]:
         """Return the (circuits, layers, 3, nodes) and (circuits, layers, edges) angles."""
         nodes, edges = self._inputs(union)
-        return np.tensordot(self.node_weights, nodes, 1), np.tensordot(self.edge_weights, edges, 1)
+        with one_blas_thread():
+            fields = np.tensordot(self.node_weights, nodes, 1)
+            return fields, np.tensordot(self.edge_weights, edges, 1)
 
     def outputs(self, union: Union, letters: str) -> np.ndarray:
         """Return, as rows, each circuit's `letters` of every node and its sum of ZZ over edges."""

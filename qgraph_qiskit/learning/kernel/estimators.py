@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from qgraph_qiskit._util.checks import whole_number
 from qgraph_qiskit._util.memory import fits
+from qgraph_qiskit._util.threads import one_blas_thread
 from qgraph_qiskit.learning.base import class_indicators, require_targets
 from qgraph_qiskit.learning.kernel.features import NodeEstimator
 from qgraph_qiskit.learning.kernel.inputs import EDGE_COLUMNS, NODE_COLUMNS
@@ -56,7 +57,8 @@ class KernelPredictor(NodeEstimator):
             targets = require_targets(self._targets, graphs, y)
             steps, centres = self._limits(len(graphs))
             union = self._draw(graphs, rng)
-            logs = fit_scales(self.circuits_, union, targets, steps, rng)
+            with one_blas_thread():
+                logs = fit_scales(self.circuits_, union, targets, steps, rng)
             self.circuits_ = self.circuits_.scaled(logs)
             names = [*NODE_COLUMNS, *self.node_channels_, *EDGE_COLUMNS, *self.edge_channels_]
             used = np.append(self.circuits_.node_scaling[1], self.circuits_.edge_scaling[1]) > 0

@@ -12,6 +12,8 @@ import numpy as np
 from scipy.linalg import cho_solve, cholesky, lapack, solve_triangular
 from scipy.optimize import minimize
 
+from qgraph_qiskit._util.threads import one_blas_thread
+
 # Columns are scaled by sqrt(variance + this²), lest rounding or shot noise become a feature.
 RESOLUTION = 0.01
 FIRST_NOISE = -4.5
@@ -143,7 +145,8 @@ def fit_process(
     spread = np.concatenate([part.std(axis=0) for part in np.array_split(table, 16, axis=1)])
     factor = 1 / np.hypot(spread, RESOLUTION) / np.sqrt(np.bincount(blocks))[blocks]
     some = order[:_TUNING_ROWS]
-    weights, noise = _tuned((table[some] - offset) * factor, targets[some], blocks, weights)
+    with one_blas_thread():
+        weights, noise = _tuned((table[some] - offset) * factor, targets[some], blocks, weights)
     factor *= np.sqrt(weights)[blocks]
     chosen, intercept = np.sort(order[:max_centres]), targets.mean(axis=0)
     centres, centred = (table[chosen] - offset) * factor, targets - intercept
