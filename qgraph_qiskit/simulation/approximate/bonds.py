@@ -8,7 +8,8 @@ from scipy import sparse
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 
 from qgraph_qiskit._util.threads import checkpoint
-from qgraph_qiskit.simulation.approximate.corners import add_rows, root, schmidt
+from qgraph_qiskit.simulation.approximate.bases import root, schmidt
+from qgraph_qiskit.simulation.approximate.corners import add_rows
 from qgraph_qiskit.simulation.approximate.loops import Arcs
 
 

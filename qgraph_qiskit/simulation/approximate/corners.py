@@ -1,6 +1,5 @@
 """Nodes with a few legs open, as real tensors in which index 0 of a leg is its message."""
 
-import math
 from collections.abc import Iterator
 from typing import Protocol
 
@@ -8,11 +7,10 @@ import numpy as np
 from scipy import sparse
 
 from qgraph_qiskit._util.threads import checkpoint
+from qgraph_qiskit.simulation.approximate.bases import Coordinates
 
 # Batches are cut to about so many numbers, which a cache holds.
 BATCH = 2**18
-# Schmidt weights fade out below this, where rounding would decide their vectors.
-_FAINT = 1e-13
 
 
 class Sites(Protocol):
@@ -47,49 +45,6 @@ class Sites(Protocol):
         """
 
 
-def root(matrices: np.ndarray) -> np.ndarray:
-    """Return X such that X X† is each positive matrix, but for rounding."""
-    traces = np.einsum("...ss->...", matrices).real[..., None, None]
-    return np.linalg.cholesky(matrices + (1e-14 * traces + 1e-30) * np.eye(matrices.shape[-1]))
-
-
-def schmidt(sent: np.ndarray, received: np.ndarray, links: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Return each edge's Schmidt values, and each arc's vectors, whose product is `links`.
-
-    `sent` is what the edge's first node sends into it, and `received` what comes out there.
-    """
-    roots = root(sent)
-    pulled = received @ roots.conj()
-    squares, vectors = np.linalg.eigh(roots.mT @ pulled)
-    squares, vectors = np.maximum(squares[:, None, ::-1], 1e-30), vectors[:, :, ::-1]
-    fade = squares**2 / (squares**2 + _FAINT**2)
-    near = pulled @ vectors * (fade * squares**-0.75)
-    far = links @ (roots @ vectors.conj()) * (fade * squares**-0.25)
-    return np.sqrt(squares[:, 0]), np.stack([near, far], axis=1).reshape(-1, *near.shape[1:])
-
-
-def real_bases(spectra: np.ndarray, cross: int) -> np.ndarray:
-    """Return for each arc some orthonormal Hermitian matrices, flat, one in each row.
-
-    The first is the edge's message. The two sides are conjugate, so the edge is the identity.
-    An entry matters as the product of its two Schmidt values, so those are left out whose row
-    times column, counted from one, exceeds `cross`.
-    """
-    count, bond = spectra.shape
-    pairs = [(a, b) for b in range(bond) for a in range(b) if (a + 1) * (b + 1) <= cross]
-    kept = min(bond, math.isqrt(cross))
-    bases = np.zeros((count, kept + 2 * len(pairs), bond, bond), complex)
-    mirror = spectra[:, :kept] / np.linalg.norm(spectra[:, :kept], axis=1, keepdims=True)
-    mirror[:, 0] += 1
-    reflection = mirror[:, :, None] * mirror[:, None] / mirror[:, :1, None] - np.eye(kept)
-    bases[:, :kept, range(kept), range(kept)] = reflection
-    bases[:, 0, range(bond), range(bond)] = spectra / np.linalg.norm(spectra, axis=1, keepdims=True)
-    for row, (a, b) in enumerate(pairs):
-        for shift, phase in enumerate((0.5**0.5, 0.5**0.5 * 1j)):
-            bases[:, kept + 2 * row + shift, [a, b], [b, a]] = phase, np.conj(phase)
-    return np.stack([bases, bases.conj()], axis=1).reshape(2 * count, -1, bond**2)
-
-
 def add_rows(out: np.ndarray, rows: np.ndarray, values: np.ndarray) -> None:
     """Add each of `values` to its row of `out`; rows may repeat."""
     distinct, targets = np.unique(rows, return_inverse=True)
@@ -106,16 +61,16 @@ class Corners:
 
     Attributes:
         legs: The distinct sets, each rising, shape (corners, k).
-        tensors: Shape (corners, operators, *[bond²] * k).
+        tensors: Shape (corners, operators, *[rank] * k).
         surroundings: The rest of the clusters of each part, shape (corners, parts, ...).
     """
 
-    def __init__(self, sites: Sites, bases: np.ndarray, legs: np.ndarray, parts: int) -> None:
-        self._sites, self._bases = sites, bases
-        self._bond, self._order = math.isqrt(bases.shape[2]), legs.shape[1]
+    def __init__(self, sites: Sites, frame: Coordinates, legs: np.ndarray, parts: int) -> None:
+        self._sites, self._frame = sites, frame
+        self._bond, self._order = frame.bond, legs.shape[1]
         self._keys, first = np.unique(self._key(np.sort(legs, axis=1)), return_index=True)
         self.legs = np.sort(legs[first], axis=1)
-        shape = (bases.shape[1],) * self._order
+        shape = (frame.rank,) * self._order
         self.tensors = np.empty((len(first), sites.nodes.shape[1], *shape))
         self.surroundings = np.zeros((len(first), parts, *shape))
         # From all kets then all bras, to each leg's ket and bra.
@@ -166,8 +121,8 @@ class Corners:
             inputs = inputs.transpose(np.argsort(self._axes)).reshape(len(rows), -1, side, side)
             others, found = self._sites.pushed(legs, inputs, self._bond)
             if len(others):
-                found = found.reshape(*found.shape[:3], -1)
-                sent[others] += (found @ self._bases[others, None].mT).real
+                found = self._frame.of(found.reshape(len(others), 1, -1, self._bond**2).mT, others)
+                sent[others] += found.real.mT.reshape(-1, *sent.shape[1:])
 
     def _key(self, legs: np.ndarray) -> np.ndarray:
         # Odd multipliers that wrap around: sets of one node's arcs do not collide in practice.
@@ -196,8 +151,8 @@ class Corners:
 
     def _turned(self, array: np.ndarray, legs: np.ndarray, *, back: bool) -> np.ndarray:
         """Change each leg from its Schmidt basis to its real one, or back."""
-        lead = array.shape[:2]
+        lead, frame = array.shape[:2], self._frame
+        turn, size = (frame.matrices, frame.rank) if back else (frame.of, frame.bond**2)
         for leg in legs.T:
-            bases = self._bases[leg, None] if back else self._bases[leg, None].mT
-            array = array.reshape(*lead, bases.shape[2], -1).mT @ bases
-        return array.reshape(*lead, *[bases.shape[3]] * self._order)
+            array = turn(array.reshape(*lead, size, -1), leg).mT
+        return array.reshape(*lead, *[array.shape[-1]] * self._order)

@@ -12,12 +12,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from qgraph_qiskit._util.threads import checkpoint
-from qgraph_qiskit.simulation.approximate.corners import BATCH, Corners, Sites, add_rows, real_bases
+from qgraph_qiskit.simulation.approximate.bases import Basis, Coordinates
+from qgraph_qiskit.simulation.approximate.corners import BATCH, Corners, Sites, add_rows
 from qgraph_qiskit.simulation.approximate.loops import Arcs, Clusters, Shape
 
 
 def corrections(
-    sites: Sites, arcs: Arcs, groups: Sequence[Clusters], *, basis: tuple[int, int], reach: int
+    sites: Sites, arcs: Arcs, groups: Sequence[Clusters], *, basis: Basis, reach: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the changes in `sites.nodes` and `sites.edges`, with a first axis for the parts.
 
@@ -25,17 +26,14 @@ def corrections(
         sites: The state.
         arcs: Its graph.
         groups: The clusters, with a column of weights for each part.
-        basis: How many Schmidt vectors each edge keeps, and the `cross` of `real_bases`.
-        reach: Over how many edges a change in a message is followed.
+        basis: What each edge keeps.
+        reach: Over how many edges a change in a message is followed. With 0, it goes only to
+            the edges and nodes beside the clusters, and the rest of the graph costs nothing.
     """
     parts, count = groups[0].weights.shape[1], sites.nodes.shape[1]
-    bases = real_bases(sites.spectra(basis[0]), basis[1])
-    rank = bases.shape[1]
-    legs: dict[int, list[np.ndarray]] = {1: [np.arange(len(arcs))[:, None]], 2: [arcs.corners()]}
-    for group in groups:
-        for branch in branch_legs(group):
-            legs.setdefault(branch.shape[1], []).append(branch)
-    corners = {k: Corners(sites, bases, np.vstack(rows), parts) for k, rows in legs.items()}
+    frame, rank = Coordinates(sites.spectra(basis.bond), basis), basis.rank
+    legs = open_legs(arcs, groups, is_local=not reach)
+    corners = {k: Corners(sites, frame, rows, parts) for k, rows in legs.items()}
     nodes = np.zeros((arcs.num_nodes, parts, count))
     edges = np.zeros((len(arcs) // 2, parts, count, count))
     sent = np.zeros((len(arcs), parts, count, rank))
@@ -48,13 +46,32 @@ def corrections(
             _contract(Clusters(shape, chains[rows], weights[rows]), corners, edges)
     for k in corners.keys() - {1}:
         corners[k].release(arcs.tail, nodes, sent)
-    received = _spread(corners[2], sent, reach)
-    singles = corners[1].tensors
+    received = _spread(corners[2], sent, reach or 2)
+    singles = np.zeros((len(arcs), count, rank))
+    singles[corners[1].legs[:, 0]] = corners[1].tensors
     add_rows(nodes, arcs.tail, received @ singles.mT)
     edges += sent[::2] @ singles[1::2, None].mT + singles[::2, None] @ sent[1::2].mT
     nodes -= nodes[:, :, :1] * sites.nodes[:, None]
     edges -= edges[:, :, :1, :1] * sites.edges[:, None]
     return nodes.swapaxes(0, 1), edges.swapaxes(0, 1)
+
+
+def open_legs(arcs: Arcs, groups: Sequence[Clusters], *, is_local: bool) -> dict[int, np.ndarray]:
+    """Return the sets of arcs whose tensors `corrections` needs, by their size."""
+    near = np.ones(arcs.num_nodes, bool)
+    if is_local:
+        near[:] = False
+        for group in groups:
+            near[arcs.tail[group.chains[group.chains >= 0]]] = True
+            near[arcs.head[group.chains[group.chains >= 0]]] = True
+    legs = {
+        1: [np.flatnonzero(near[arcs.tail] | near[arcs.head])[:, None]],
+        2: [arcs.corners(np.flatnonzero(near[arcs.tail]))],
+    }
+    for group in groups:
+        for branch in _branch_legs(group):
+            legs.setdefault(branch.shape[1], []).append(branch)
+    return {k: np.vstack(rows) for k, rows in legs.items()}
 
 
 def _spread(pairs: Corners, sent: np.ndarray, reach: int) -> np.ndarray:
@@ -76,7 +93,7 @@ def _spread(pairs: Corners, sent: np.ndarray, reach: int) -> np.ndarray:
     return received
 
 
-def branch_legs(clusters: Clusters) -> list[np.ndarray]:
+def _branch_legs(clusters: Clusters) -> list[np.ndarray]:
     """Return the arcs that leave each branch node, in the order of the chains' ends."""
     last = (clusters.chains >= 0).sum(axis=2, keepdims=True) - 1
     ends = np.dstack([clusters.chains[:, :, 0], np.take_along_axis(clusters.chains, last, 2) ^ 1])
@@ -88,7 +105,7 @@ def _contract(clusters: Clusters, corners: dict[int, Corners], edges: np.ndarray
     """Put each node's surroundings into `corners`, and add the clusters' own edges to `edges`."""
     (count, width), weights = clusters.chains.shape[:2], clusters.weights
     chains = _Chains(clusters.chains.reshape(count * width, -1), corners[2])
-    legs = branch_legs(clusters)
+    legs = _branch_legs(clusters)
     tensors = [corners[part.shape[1]].take(part) for part in legs]
     products = chains.products.reshape(count, width, *chains.products.shape[1:])
     # A branch node also needs its surroundings with the message on an edge to another one.

@@ -1,17 +1,17 @@
 """Messages corrected by clusters, on histories or on compressed bonds, and the error left."""
 
 import functools
-import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from qgraph_qiskit._util.threads import spread
 from qgraph_qiskit.simulation.approximate import loops
+from qgraph_qiskit.simulation.approximate.bases import Basis
 from qgraph_qiskit.simulation.approximate.bonds import Bonds, Compressed, Cut
-from qgraph_qiskit.simulation.approximate.corners import Sites, real_bases
-from qgraph_qiskit.simulation.approximate.corrections import branch_legs, corrections
+from qgraph_qiskit.simulation.approximate.corners import Sites
+from qgraph_qiskit.simulation.approximate.corrections import corrections
+from qgraph_qiskit.simulation.approximate.efforts import EFFORTS, FLOPS, PARTS, SCOUT, Selection
 from qgraph_qiskit.simulation.approximate.histories import Histories
 from qgraph_qiskit.simulation.approximate.method import Attempt, Method, doubt
 from qgraph_qiskit.simulation.approximate.series import Series, Terms, sources, terms_of
@@ -22,28 +22,6 @@ _PAULIS = dict(zip("IXYZ", np.array(
     [[[1, 0], [0, 1]], [[0, 1], [1, 0]], [[0, -1j], [1j, 0]], [[1, 0], [0, -1]]]
 ), strict=True))  # fmt: skip
 
-Basis = tuple[int, int]
-
-
-class _Effort(NamedTuple):
-    """A rung: how many clusters of one and of two cycles, and the place in `_BASES` of each."""
-
-    cycles: int
-    doubles: int
-    single: int
-    double: int
-
-
-# An edge's Schmidt vectors, and the `cross` of `real_bases`.
-_BASES = [(2, 2), (3, 4), (4, 8), (6, 12), (8, 20), (12, 30), (16, 64), (24, 128)]
-_EFFORTS = [
-    _Effort(30, 30, 2, 1),
-    _Effort(40, 30, 3, 1),
-    _Effort(220, 150, 4, 2),
-    _Effort(300, 400, 5, 2),
-    _Effort(300, 600, 6, 2),
-    _Effort(1200, 1500, 7, 3),
-]
 # With compressed bonds, rung k uses entry k + 1, and compares it with entry k.
 _CUTS = [
     Cut(1e-4, 3, 2**9),
@@ -54,27 +32,24 @@ _CUTS = [
     Cut(1e-10, 24, 2**19),
 ]
 
-# What hints at the error, and by what factor. The factors were chosen on small graphs against the
+# What hints at the error, and by what factor: the parts of a correction after the first, and two
+# more for compressed bonds. The factors were chosen on small graphs against the
 # state vector; `python -m benchmarks.coverage` checks them on others.
 _HINTS = {
-    "cycles in a smaller basis": 2.0,
+    "cycles in a smaller basis": 4.0,
     "the next cycles": 1.0,
     "the cycles after those": 1.0,
-    "doubles": 1.0,
-    "doubles in a smaller basis": 0.7,
-    "the next doubles": 0.7,
-    "the doubles after those": 0.7,
+    "doubles": 0.4,
+    "doubles in a smaller basis": 3.0,
+    "the next doubles": 1.5,
+    "the doubles after those": 1.5,
     "smaller bonds": 0.7,
     "the amplitude cut from bonds": 0.15,
 }
-# The parts of a correction: the cycles, and then one for each of the first seven hints.
-_PARTS = 8
 # What the Schmidt vectors that fade out can change.
 _FADED = 1e-8
 # Deeper circuits go on bonds, unless a node has too many of them.
 _DEEPEST_HISTORY, _HIGHEST_DEGREE = 5, 10
-# Roughly what small matrix products reach on one core.
-_FLOPS = 4e10
 
 
 class Plan:
@@ -86,42 +61,17 @@ class Plan:
         self.arcs = loops.Arcs(links.num_nodes, links.edges)
         found = [terms_of(orbit, task.program.graph, links) for orbit in task.orbits]
         self.terms = {k: terms for k, terms in enumerate(found) if terms is not None}
-        self.pairs = int((self.arcs.degrees * (self.arcs.degrees - 1) // 2).sum())
-        # The first rung is seldom enough, so it only shows what a dense graph can hope for.
-        self.efforts = _EFFORTS[self.pairs < 10 * max(links.num_nodes, 200) :]
-        self._batches: dict[tuple[int, int], dict[Basis, list[loops.Clusters]]] = {}
+        self.efforts = [SCOUT] * (self.arcs.num_corners > 10 * max(links.num_nodes, 200)) + EFFORTS
+        self._selections: dict[tuple[int, int], Selection] = {}
 
-    def batches(self, rung: int, points: int) -> dict[Basis, list[loops.Clusters]]:
-        """Return a rung's clusters by basis, with a weight for each part."""
-        if (rung, points) not in self._batches:
-            effort, batches = self.efforts[rung], self._batches.setdefault((rung, points), {})
-            for shape, chains, weights in self._clusters(effort, points):
-                # Each column of weights goes to a part, in the best basis or the one before.
-                place, routes = effort.single, [{0: 0}, {1: 0, 2: 1, 3: 2}]
-                if shape != loops.CYCLE:
-                    place = min(effort.double, 2) if shape == loops.EIGHT else effort.double
-                    routes = [{4: 0, 6: 1, 7: 2}, {5: 0}]
-                for step, route in enumerate(routes):
-                    parts = np.zeros((len(chains), _PARTS))
-                    parts[:, list(route)] = weights[:, list(route.values())]
-                    if (used := parts.any(axis=1)).any():
-                        group = loops.Clusters(shape, chains[used], parts[used])
-                        batches.setdefault(self._basis(place - step), []).append(group)
-        return self._batches[rung, points]
-
-    def _basis(self, place: int) -> Basis:
-        bond, cross = _BASES[place]
-        bond = min(bond, 2 ** min(self.depth, 10))
-        return bond, min(cross, bond**2)
-
-    def _clusters(self, effort: _Effort, points: int) -> list[loops.Clusters]:
-        # A longer cycle does not fit in the light cones of the measured nodes.
-        longest = 2 * self.depth * points + 1
-        scale = math.ceil(len(self.arcs) / 400)
-        rings = loops.cycles(self.arcs, longest, effort.cycles * scale)
-        if not rings or self.arcs.num_cycles() < 2:
-            return rings
-        return rings + loops.double_cycles(self.arcs, rings[0], 3 * longest, effort.doubles * scale)
+    def selection(self, rung: int, points: int) -> Selection:
+        """Return a rung's clusters, for orbits that need so many points."""
+        if (rung, points) not in self._selections:
+            longest = 2 * self.depth * points + 1
+            self._selections[rung, points] = Selection(
+                self.arcs, self.efforts[rung], self.depth, longest
+            )
+        return self._selections[rung, points]
 
 
 class Expansion:
@@ -139,37 +89,25 @@ class Expansion:
         if rung >= min(len(self._plan.efforts), len(_CUTS) - 1):
             return None
         letters, frees, points = _needs([self._plan.terms[k] for k in positions])
-        arcs, count = self._plan.arcs, len(letters) + 1
-        runs = 1 + len(frees) * (points - 1)
+        count, runs = len(letters) + 1, 1 + len(frees) * (points - 1)
         seconds, size, side = self._state_cost(rung, count, runs)
         if size > 2**40:
             return Cost(seconds, size)
-        for (bond, cross), groups in self._plan.batches(rung, points).items():
-            rank, corners = real_bases(np.ones((1, bond)), cross).shape[1], {2: self._plan.pairs}
-            flops, held = 0.0, 16 * len(arcs) * rank * bond**2
-            for group in groups:
-                flops += (6 + 6 * count) * rank**3 * float(group.sizes.sum())
-                for legs in branch_legs(group):
-                    k = legs.shape[1]
-                    flops += 20 * count * len(legs) * rank ** min(k + 1, 4)
-                    corners[k] = max(corners.get(k, 0), len(np.unique(np.sort(legs), axis=0)))
-            for k, number in corners.items():
-                each = side**2 * (bond**k + 20) + (side + 2 * rank + 20) * bond ** (2 * k)
-                flops += 16 * count * number * each
-                held += 8 * (count + _PARTS) * number * rank**k
-            seconds += runs * (flops / _FLOPS + 0.003 * len(groups))
-            size += held
-        return Cost(seconds, size + 2**26)
+        clusters = self._plan.selection(rung, points).cost(count, side)
+        return Cost(seconds + runs * clusters.seconds, size + clusters.bytes + 2**26)
 
     def attempt(self, rung: int, positions: Sequence[int], seconds: float) -> Attempt:
-        result, factors = Attempt([], []), np.array(list(_HINTS.values()))[:, None]
-        batches = self._plan.batches(rung, _needs([self._plan.terms[k] for k in positions])[2])
-        weights = [group.weights for groups in batches.values() for group in groups]
-        thinnings = np.vstack([np.ones(_PARTS), *weights]).max(axis=0)[1:]
-        for terms, found in self._terms(rung, positions):
+        result, orbits = Attempt([], []), self._terms(rung, positions)
+        selection = self._plan.selection(rung, _needs([terms for terms, _ in orbits])[2])
+        factors, thinnings = np.array(list(_HINTS.values()))[:, None], selection.thinnings()[1:]
+        if selection.batches:
+            # A change of basis says less, the less the larger one leaves out.
+            shares = self._plan.efforts[rung].convergence(self._spectra(rung))
+            factors[[0, 4], 0] *= np.power(shares, 0.75)
+        for terms, found in orbits:
             changes = factors[: len(found) - 1] * (found[0] - found[1:])
             least = terms.rounding(self._plan.arcs.num_nodes)
-            least = np.maximum(least, _FADED * bool(batches) * (least > 0))
+            least = np.maximum(least, _FADED * bool(selection.batches) * (least > 0))
             result.values.append(terms.total(found[0]))
             result.errors.append(least + doubt(changes, terms.entries, terms.shape, thinnings))
         return result
@@ -198,8 +136,11 @@ class Expansion:
             len(self._plan.arcs) + self._plan.arcs.num_nodes,
         )
         sweeps = (4 + count) * runs + 2 * self._plan.depth * (runs - 1)
-        seconds = arcs * sweeps * (16 * side**3 / _FLOPS + 1e-8 * side**2)
+        seconds = arcs * sweeps * (16 * side**3 / FLOPS + 1e-8 * side**2)
         return seconds, 16 * arcs * side**2 * ((4 + count) * runs + 2 * count + 2), side
+
+    def _spectra(self, rung: int) -> np.ndarray:
+        return next(iter(self._sites.values())).spectra(64)
 
     def _values(self, rung: int, positions: Sequence[int]) -> list[np.ndarray]:
         return [terms.total(found[0]) for terms, found in self._terms(rung, positions, False)]
@@ -231,20 +172,21 @@ class Expansion:
 
     def _corrected(self, sites: Sites, rung: int, points: int, hints: bool) -> list[np.ndarray]:
         """Return the values of the nodes and of the edges: at their best, and less each hint."""
-        plain, wanted = (sites.nodes, sites.edges), hints | np.isin(range(_PARTS), (0, 4))
-        totals = [np.zeros((_PARTS, *values.shape)) for values in plain]
+        plain, wanted = (sites.nodes, sites.edges), hints | np.isin(range(PARTS), (0, 4))
+        totals = [np.zeros((PARTS, *values.shape)) for values in plain]
 
-        def run(basis: Basis) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
-            parts = np.vstack([group.weights for group in batches[basis]]).any(axis=0) & wanted
+        def run(key: tuple[Basis, bool]) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
+            parts = np.vstack([group.weights for group in batches[key]]).any(axis=0) & wanted
             kept = [
                 loops.Clusters(shape, chains[rows], weights[rows][:, parts])
-                for shape, chains, weights in batches[basis]
+                for shape, chains, weights in batches[key]
                 if (rows := weights[:, parts].any(axis=1)).any()
             ]
-            arcs, reach = self._plan.arcs, 2 * self._plan.depth
+            arcs, (basis, is_local) = self._plan.arcs, key
+            reach = 0 if is_local else 2 * self._plan.depth
             return parts, corrections(sites, arcs, kept, basis=basis, reach=reach) if kept else ()
 
-        if batches := self._plan.batches(rung, points):
+        if batches := self._plan.selection(rung, points).batches:
             # This finds the Schmidt bases, which the threads share.
             sites.spectra(1)
         for parts, found in spread(run, sorted(batches, reverse=True)):
@@ -270,6 +212,9 @@ class CompressedExpansion(Expansion):
         self._gates = plan.circuit.bind(params)
         self._states: dict[int, Compressed] = {}
 
+    def _spectra(self, rung: int) -> np.ndarray:
+        return self._state(rung + 1).spectra
+
     def _state(self, cut: int) -> Compressed:
         if cut not in self._states:
             self._states.pop(cut - 2, None)
@@ -285,7 +230,7 @@ class CompressedExpansion(Expansion):
             np.minimum(np.bincount(arcs.tail, np.log(bonds).repeat(2)), np.log(largest))
         )
         passes = depth + (runs > 1) * runs * depth * arcs.degrees.mean()
-        each = 2e-5 + 40 * volumes[arcs.tail] * (bonds.repeat(2) + 4) / _FLOPS
+        each = 2e-5 + 40 * volumes[arcs.tail] * (bonds.repeat(2) + 4) / FLOPS
         seconds = passes * each.sum() + depth * 2e-8 * (bonds**3 + 20 * bonds**2).sum()
         return seconds, int(200 * volumes.sum() + 300 * len(arcs) * bonds.max(initial=1) ** 2), 48
 

@@ -7,7 +7,7 @@ histories of the ket and of the bra.
 import numpy as np
 from scipy import sparse
 
-from qgraph_qiskit.simulation.approximate.corners import schmidt
+from qgraph_qiskit.simulation.approximate.bases import schmidt
 from qgraph_qiskit.simulation.approximate.loops import Arcs
 
 # Messages are divided out of their product, so none may be exactly zero.

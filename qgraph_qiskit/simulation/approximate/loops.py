@@ -31,6 +31,7 @@ class Arcs:
         self.tail = edges.ravel().astype(np.int32)
         self.head = edges[:, ::-1].ravel().astype(np.int32)
         self.degrees = np.bincount(self.tail, minlength=num_nodes)
+        self.num_corners = int((self.degrees * (self.degrees - 1) // 2).sum())
         self.starts = np.cumsum(self.degrees) - self.degrees
         self.by_node = np.argsort(self.tail, kind="stable").astype(np.int32)
 
@@ -44,9 +45,10 @@ class Arcs:
         shifts = self.starts[nodes] - np.cumsum(counts) + counts
         return rows, self.by_node[np.arange(len(rows)) + shifts[rows]]
 
-    def corners(self) -> np.ndarray:
-        """Return each rising pair of arcs that leave one node."""
-        first, second = self.leaving(self.tail)
+    def corners(self, arcs: np.ndarray) -> np.ndarray:
+        """Return each of `arcs` with each later arc that leaves the same node."""
+        rows, second = self.leaving(self.tail[arcs])
+        first = arcs[rows]
         return np.column_stack([first, second])[first < second]
 
     def num_cycles(self) -> int:

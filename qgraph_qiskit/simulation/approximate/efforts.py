@@ -1,0 +1,146 @@
+"""Which clusters each rung of the loop series takes, in which bases, and at what cost."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from qgraph_qiskit.simulation.approximate import loops
+from qgraph_qiskit.simulation.approximate.bases import Basis
+from qgraph_qiskit.simulation.approximate.corrections import open_legs
+from qgraph_qiskit.simulation.engine import Cost
+
+# A correction has four parts for the cycles, and then four for the doubles: those that are taken,
+# the same in the next smaller basis, and a sample of each of the next two sizes.
+PARTS = 8
+# Roughly what small matrix products reach on one core.
+FLOPS = 4e10
+
+_BASES = [(3, 4), (4, 8), (6, 12), (8, 20), (12, 30), (16, 64), (24, 128)]
+# A node with four open legs is too large beyond this place in `_BASES`.
+_LAST_FOR_EIGHTS = 1
+# So many of the smallest clusters matter most, and can have a larger basis than the others.
+_FEW = 6, 4
+
+
+class Effort(NamedTuple):
+    """For cycles and for doubles: how many, and their place in `_BASES` and that of the smallest."""
+
+    counts: tuple[int, int]
+    places: tuple[int, int]
+    smallest: tuple[int, int]
+
+    def convergence(self, spectra: np.ndarray) -> list[float]:
+        """Return for each kind the share that its basis leaves out of what the one before does."""
+        left = [Basis(*basis).left_out(spectra) for basis in _BASES]
+        return [left[place] / left[place - 1] for place in self.places]
+
+
+EFFORTS = [
+    Effort((60, 60), (2, 1), (2, 1)),
+    Effort((220, 150), (3, 1), (4, 2)),
+    Effort((300, 300), (4, 2), (5, 3)),
+    Effort((300, 600), (5, 2), (6, 4)),
+    Effort((1200, 1500), (6, 3), (6, 4)),
+]
+# Seldom enough, but it shows what a dense graph can hope for.
+SCOUT = Effort((30, 30), (1, 1), (1, 1))
+
+
+class Selection:
+    """The clusters of one effort, with a weight for each part.
+
+    Args:
+        arcs: The graph.
+        effort: What to take.
+        depth: The number of coupling layers.
+        longest: The longest cycle that fits in the light cones of the measured nodes.
+
+    Attributes:
+        batches: The clusters by their basis, and by whether they only refine others nearby.
+    """
+
+    def __init__(self, arcs: loops.Arcs, effort: Effort, depth: int, longest: int) -> None:
+        self._arcs, self._whole = arcs, 2 ** min(depth, 10)
+        self.batches: dict[tuple[Basis, bool], list[loops.Clusters]] = {}
+        scale = math.ceil(len(arcs) / 400)
+        kinds = [rings := loops.cycles(arcs, longest, effort.counts[0] * scale)]
+        if rings and arcs.num_cycles() > 1:
+            kinds.append(loops.double_cycles(arcs, rings[0], 3 * longest, effort.counts[1] * scale))
+        for kind, groups in enumerate(kinds):
+            place, finer, taken = effort.places[kind], effort.smallest[kind], 4 * kind
+            for group in groups:
+                own = min(place, _LAST_FOR_EIGHTS) if group.shape == loops.EIGHT else place
+                self._add(group, own, {taken: 0}, is_local=False)
+                self._add(group, own - 1, {taken + 1: 0}, is_local=False)
+                # The sampled cycles are many and long, so the smaller basis does for them.
+                self._add(group, own - 1 + kind, {taken + 2: 1, taken + 3: 2}, is_local=False)
+            if self._basis(finer) != self._basis(place):
+                for group in _smallest(groups, _FEW[kind] * scale):
+                    for step in (0, 1):
+                        self._add(group, finer - step, {taken + step: 0}, is_local=True)
+                        less = group._replace(weights=-group.weights)
+                        self._add(less, place - step, {taken + step: 0}, is_local=True)
+
+    def thinnings(self) -> np.ndarray:
+        """Return how many clusters one of each part stands for."""
+        weights = [group.weights for groups in self.batches.values() for group in groups]
+        return np.vstack([np.ones(PARTS), *weights]).max(axis=0)
+
+    def cost(self, operators: int, side: int) -> Cost:
+        """Return the cost of the corrections, for nodes that are matrices of this side."""
+        seconds, size = 0.0, 0
+        for (basis, is_local), groups in self.batches.items():
+            (bond, _), rank, flops = basis, basis.rank, 0.0
+            for group in groups:
+                flops += (6 + 6 * operators) * rank**3 * float(group.sizes.sum())
+                flops += 40 * operators * len(group.chains) * rank**4 * (group.shape != loops.CYCLE)
+            # A dense graph has too many corners to list here.
+            counts = {2: self._arcs.num_corners}
+            if is_local or counts[2] < 10**6:
+                legs = open_legs(self._arcs, groups, is_local=is_local)
+                counts |= {k: len(np.unique(np.sort(legs[k]), axis=0)) for k in legs if k > 2}
+                counts[2] = len(legs[2]) if is_local else counts[2]
+            for k, count in counts.items():
+                each = side**2 * (bond**k + 20) + (side + 80) * bond ** (2 * k)
+                flops += 16 * operators * count * each
+                size += 8 * (operators + PARTS) * count * rank**k
+            seconds += flops / FLOPS + 0.003 * len(groups)
+            size += 8 * PARTS * operators * len(self._arcs) * rank
+        return Cost(seconds, size)
+
+    def _basis(self, place: int) -> Basis:
+        bond = min(_BASES[place][0], self._whole)
+        return Basis(bond, min(_BASES[place][1], bond**2))
+
+    def _add(
+        self, group: loops.Clusters, place: int, route: dict[int, int], is_local: bool
+    ) -> None:
+        """Add clusters in a basis; `route` gives each part's column of their weights."""
+        parts = np.zeros((len(group.chains), PARTS))
+        parts[:, list(route)] = group.weights[:, list(route.values())]
+        if not (used := parts.any(axis=1)).any():
+            return
+        batch = self.batches.setdefault((self._basis(place), is_local), [])
+        chains, parts = group.chains[used], parts[used]
+        for k, other in enumerate(batch):
+            if other.shape == group.shape and np.array_equal(other.chains, chains):
+                batch[k] = other._replace(weights=other.weights + parts)
+                return
+            if other.shape == group.shape and k == len(batch) - 1 and not is_local:
+                both = np.vstack([other.chains, chains]), np.vstack([other.weights, parts])
+                batch[k] = loops.Clusters(group.shape, *both)
+                return
+        batch.append(loops.Clusters(group.shape, chains, parts))
+
+
+def _smallest(groups: list[loops.Clusters], count: int) -> Iterator[loops.Clusters]:
+    """Yield the `count` smallest clusters that are taken, but for those with four legs at a node."""
+    groups = [group for group in groups if group.shape != loops.EIGHT]
+    sizes = [np.where(group.weights[:, 0] > 0, group.sizes, np.inf) for group in groups]
+    owners = np.repeat(range(len(groups)), list(map(len, sizes)))
+    chosen = np.argsort(np.concatenate([[], *sizes]), kind="stable")[:count]
+    for k, (shape, chains, weights) in enumerate(groups):
+        rows = chosen[owners[chosen] == k] - np.searchsorted(owners, k)
+        yield loops.Clusters(shape, chains[rows], weights[rows])
