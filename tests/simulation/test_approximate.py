@@ -1,3 +1,5 @@
+import itertools
+
 import networkx as nx
 import numpy as np
 import oracles
@@ -78,9 +80,9 @@ def test_errors_cover_the_truth_among_short_cycles_and_are_not_vast(engine):
     graphs = [nx.random_regular_graph(3, 14, seed=7), nx.grid_2d_graph(3, 4)]
     graphs.append(nx.barabasi_albert_graph(13, 2, seed=7))
     orbits, stated, real = [f"{ISING} -> i", "Z[i] -> i", "Z[i] Z -> i", ISING], [], []
-    for seed, shape in enumerate(graphs):
+    for (seed, shape), spread in itertools.product(enumerate(graphs), (0.25, 0.5)):
         graph, encoding = weighted(shape, seed), qg.extended_qaoa(3)
-        params = np.random.default_rng(seed).normal(0, 0.25, 12)
+        params = np.random.default_rng(seed).normal(0, spread, 12)
         values, errors = estimate(encoding, graph, params, orbits, engine=engine, tolerance=0.3)
         exact = qg.exact(encoding, graph, params, engine="statevector")
         real += [np.ravel(abs(v - exact[orbit])) for v, orbit in zip(values, orbits, strict=True)]

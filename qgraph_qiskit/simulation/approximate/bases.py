@@ -64,9 +64,10 @@ class Coordinates:
     """Real, orthonormal coordinates of the Hermitian matrices on each arc, within a basis.
 
     The first is along the edge's message. The two sides are conjugate, so the edge is the identity.
+    `sent` is each arc's message, if it has moved a little from the diagonal of `spectra`.
     """
 
-    def __init__(self, spectra: np.ndarray, basis: Basis) -> None:
+    def __init__(self, spectra: np.ndarray, sent: np.ndarray | None, basis: Basis) -> None:
         self.bond, self.rank, kept = basis.bond, basis.rank, _kept(basis, basis.bond)
         rows, columns = np.nonzero(np.triu(kept, 1))
         self._upper, self._lower = rows * self.bond + columns, columns * self.bond + rows
@@ -78,23 +79,36 @@ class Coordinates:
         reflection = mirror[:, :, None] * mirror[:, None] / mirror[:, :1, None] - np.eye(size)
         self._mix[:, 0, :, :size] = reflection
         self._mix[:, 0, 0] = spectra / np.linalg.norm(spectra, axis=1, keepdims=True)
+        self._moved: tuple[np.ndarray, np.ndarray] | None = None
+        if sent is not None:
+            arcs, sent = np.arange(len(sent)), sent.reshape(len(sent), 1, -1, 1)
+            sent = sent / np.sqrt((sent * sent[arcs ^ 1]).sum(axis=2, keepdims=True))
+            self._moved = sent[arcs ^ 1], self.of(sent, arcs)[:, :, 1:]
 
     def of(self, matrices: np.ndarray, arcs: np.ndarray) -> np.ndarray:
         """Turn axis 2 of (arcs, any, bond², any) into coordinates."""
         upper, lower = matrices[:, :, self._upper], matrices[:, :, self._lower]
         diagonal = self._mix[arcs >> 1] @ matrices[:, :, :: self.bond + 1]
         parts = [diagonal, (upper + lower) * 0.5**0.5, (upper - lower) * _phases(arcs)]
-        return np.concatenate(parts, axis=2)
+        result = np.concatenate(parts, axis=2)
+        if self._moved:
+            # The first coordinate takes the message received, and the others lose the one sent.
+            result[:, :, :1] = self._moved[0][arcs].mT @ matrices
+            result[:, :, 1:] -= self._moved[1][arcs] * result[:, :, :1]
+        return result
 
     def matrices(self, coordinates: np.ndarray, arcs: np.ndarray) -> np.ndarray:
         """Return the transpose of `of`."""
         size, shape = self._mix.shape[2], coordinates.shape
+        if self._moved:
+            first = coordinates[:, :, :1] - self._moved[1][arcs].mT @ coordinates[:, :, 1:]
+            coordinates = np.concatenate([0 * first, coordinates[:, :, 1:]], axis=2)
         diagonal, even, odd = np.split(coordinates, [size, size + len(self._upper)], axis=2)
         even, odd = even * 0.5**0.5, odd * _phases(arcs)
         result = np.zeros((*shape[:2], self.bond**2, shape[3]), complex)
         result[:, :, :: self.bond + 1] = self._mix[arcs >> 1].mT @ diagonal
         result[:, :, self._upper], result[:, :, self._lower] = even + odd, even - odd
-        return result
+        return result + self._moved[0][arcs] * first if self._moved else result
 
 
 def _phases(arcs: np.ndarray) -> np.ndarray:

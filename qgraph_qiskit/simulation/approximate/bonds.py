@@ -169,6 +169,9 @@ class Bonds:
         self._centre()
         return _padded(self._spectra, bond)
 
+    def sent(self, bond: int) -> None:
+        """Return None: the messages are the Schmidt values."""
+
     def reduced(self, legs: np.ndarray, bond: int) -> np.ndarray:
         """Return the nodes that `legs` leave, with those open and all others closed."""
         kets = [self._opened(row, bond) for row in legs.tolist()]

@@ -31,6 +31,9 @@ class Sites(Protocol):
     def spectra(self, bond: int) -> np.ndarray:
         """Return each edge's largest Schmidt values, shape (edges, bond)."""
 
+    def sent(self, bond: int) -> np.ndarray | None:
+        """Return each arc's message in that basis, or None if it is the diagonal of `spectra`."""
+
     def reduced(self, legs: np.ndarray, bond: int) -> np.ndarray:
         """Return the nodes that `legs` leave, with those open and all others closed.
 

@@ -31,7 +31,7 @@ def corrections(
             the edges and nodes beside the clusters, and the rest of the graph costs nothing.
     """
     parts, count = groups[0].weights.shape[1], sites.nodes.shape[1]
-    frame, rank = Coordinates(sites.spectra(basis.bond), basis), basis.rank
+    frame, rank = Coordinates(sites.spectra(basis.bond), sites.sent(basis.bond), basis), basis.rank
     legs = open_legs(arcs, groups, is_local=not reach)
     corners = {k: Corners(sites, frame, rows, parts) for k, rows in legs.items()}
     nodes = np.zeros((arcs.num_nodes, parts, count))

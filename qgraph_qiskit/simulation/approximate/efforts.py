@@ -25,7 +25,7 @@ _FEW = 6, 4
 
 
 class Effort(NamedTuple):
-    """For cycles and for doubles: how many, and their place in `_BASES` and that of the smallest."""
+    """For cycles and for doubles: how many, and the place in `_BASES` of all and of a few."""
 
     counts: tuple[int, int]
     places: tuple[int, int]
@@ -58,12 +58,13 @@ class Selection:
         longest: The longest cycle that fits in the light cones of the measured nodes.
 
     Attributes:
-        batches: The clusters by their basis, and by whether they only refine others nearby.
+        batches: The clusters by their basis and scope. Scope 0 is the whole graph. The others hold
+            differences between bases, each over the nodes of its own clusters alone.
     """
 
     def __init__(self, arcs: loops.Arcs, effort: Effort, depth: int, longest: int) -> None:
         self._arcs, self._whole = arcs, 2 ** min(depth, 10)
-        self.batches: dict[tuple[Basis, bool], list[loops.Clusters]] = {}
+        self.batches: dict[tuple[Basis, int], list[loops.Clusters]] = {}
         scale = math.ceil(len(arcs) / 400)
         kinds = [rings := loops.cycles(arcs, longest, effort.counts[0] * scale)]
         if rings and arcs.num_cycles() > 1:
@@ -72,16 +73,16 @@ class Selection:
             place, finer, taken = effort.places[kind], effort.smallest[kind], 4 * kind
             for group in groups:
                 own = min(place, _LAST_FOR_EIGHTS) if group.shape == loops.EIGHT else place
-                self._add(group, own, {taken: 0}, is_local=False)
-                self._add(group, own - 1, {taken + 1: 0}, is_local=False)
+                self._add(group, own, {taken: 0})
+                self._add(group, own - 1, {taken + 1: 0})
                 # The sampled cycles are many and long, so the smaller basis does for them.
-                self._add(group, own - 1 + kind, {taken + 2: 1, taken + 3: 2}, is_local=False)
+                self._add(group, own - 1 + kind, {taken + 2: 1, taken + 3: 2})
             if self._basis(finer) != self._basis(place):
                 for group in _smallest(groups, _FEW[kind] * scale):
                     for step in (0, 1):
-                        self._add(group, finer - step, {taken + step: 0}, is_local=True)
+                        self._add(group, finer - step, {taken + step: 0}, scope=1 + kind)
                         less = group._replace(weights=-group.weights)
-                        self._add(less, place - step, {taken + step: 0}, is_local=True)
+                        self._add(less, place - step, {taken + step: 0}, scope=1 + kind)
 
     def thinnings(self) -> np.ndarray:
         """Return how many clusters one of each part stands for."""
@@ -91,8 +92,9 @@ class Selection:
     def cost(self, operators: int, side: int) -> Cost:
         """Return the cost of the corrections, for nodes that are matrices of this side."""
         seconds, size = 0.0, 0
-        for (basis, is_local), groups in self.batches.items():
-            (bond, _), rank, flops = basis, basis.rank, 0.0
+        for (basis, scope), listed in self.batches.items():
+            (bond, _), rank, flops, is_local = basis, basis.rank, 0.0, scope > 0
+            groups = [group.where(group.weights.any(axis=1)) for group in listed]
             for group in groups:
                 flops += (6 + 6 * operators) * rank**3 * float(group.sizes.sum())
                 flops += 40 * operators * len(group.chains) * rank**4 * (group.shape != loops.CYCLE)
@@ -115,32 +117,24 @@ class Selection:
         return Basis(bond, min(_BASES[place][1], bond**2))
 
     def _add(
-        self, group: loops.Clusters, place: int, route: dict[int, int], is_local: bool
+        self, group: loops.Clusters, place: int, route: dict[int, int], scope: int = 0
     ) -> None:
         """Add clusters in a basis; `route` gives each part's column of their weights."""
         parts = np.zeros((len(group.chains), PARTS))
         parts[:, list(route)] = group.weights[:, list(route.values())]
-        if not (used := parts.any(axis=1)).any():
+        if not parts.any():
             return
-        batch = self.batches.setdefault((self._basis(place), is_local), [])
-        chains, parts = group.chains[used], parts[used]
-        for k, other in enumerate(batch):
-            if other.shape == group.shape and np.array_equal(other.chains, chains):
-                batch[k] = other._replace(weights=other.weights + parts)
-                return
-            if other.shape == group.shape and k == len(batch) - 1 and not is_local:
-                both = np.vstack([other.chains, chains]), np.vstack([other.weights, parts])
-                batch[k] = loops.Clusters(group.shape, *both)
-                return
-        batch.append(loops.Clusters(group.shape, chains, parts))
+        batch = self.batches.setdefault((self._basis(place), scope), [])
+        if batch and batch[-1].chains is group.chains:
+            parts += batch.pop().weights
+        batch.append(group._replace(weights=parts))
 
 
 def _smallest(groups: list[loops.Clusters], count: int) -> Iterator[loops.Clusters]:
-    """Yield the `count` smallest clusters that are taken, but for those with four legs at a node."""
+    """Yield the `count` smallest clusters that are taken, but for figures of eight."""
     groups = [group for group in groups if group.shape != loops.EIGHT]
     sizes = [np.where(group.weights[:, 0] > 0, group.sizes, np.inf) for group in groups]
     owners = np.repeat(range(len(groups)), list(map(len, sizes)))
     chosen = np.argsort(np.concatenate([[], *sizes]), kind="stable")[:count]
-    for k, (shape, chains, weights) in enumerate(groups):
-        rows = chosen[owners[chosen] == k] - np.searchsorted(owners, k)
-        yield loops.Clusters(shape, chains[rows], weights[rows])
+    for k, group in enumerate(groups):
+        yield group.where(chosen[owners[chosen] == k] - np.searchsorted(owners, k))

@@ -40,9 +40,9 @@ _HINTS = {
     "the next cycles": 1.0,
     "the cycles after those": 1.0,
     "doubles": 0.4,
-    "doubles in a smaller basis": 3.0,
-    "the next doubles": 1.5,
-    "the doubles after those": 1.5,
+    "doubles in a smaller basis": 2.5,
+    "the next doubles": 1.2,
+    "the doubles after those": 1.2,
     "smaller bonds": 0.7,
     "the amplitude cut from bonds": 0.15,
 }
@@ -83,7 +83,7 @@ class Expansion:
 
     def __init__(self, plan: Plan, params: np.ndarray) -> None:
         self._plan, self._params, self.covered = plan, params, set(plan.terms)
-        self._sites: dict[tuple, Sites] = {}
+        self._sites: dict[tuple, Histories] = {}
 
     def cost(self, rung: int, positions: Sequence[int]) -> Cost | None:
         if rung >= min(len(self._plan.efforts), len(_CUTS) - 1):
@@ -167,7 +167,8 @@ class Expansion:
             self._sites = {old: sites for old, sites in self._sites.items() if old[0] == letters}
             sweeps = 2 * self._plan.depth * min(points - 1, 2) if source else 0
             gates = self._plan.circuit.bind(self._params)
-            self._sites[key] = Histories(self._plan.arcs, *gates, _operators(*key), sweeps)
+            plain = self._sites[letters, "", 0.0] if source else None
+            self._sites[key] = Histories(self._plan.arcs, *gates, _operators(*key), sweeps, plain)
         return self._corrected(self._sites[key], rung, points, hints)
 
     def _corrected(self, sites: Sites, rung: int, points: int, hints: bool) -> list[np.ndarray]:
@@ -175,15 +176,12 @@ class Expansion:
         plain, wanted = (sites.nodes, sites.edges), hints | np.isin(range(PARTS), (0, 4))
         totals = [np.zeros((PARTS, *values.shape)) for values in plain]
 
-        def run(key: tuple[Basis, bool]) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
+        def run(key: tuple[Basis, int]) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
             parts = np.vstack([group.weights for group in batches[key]]).any(axis=0) & wanted
-            kept = [
-                loops.Clusters(shape, chains[rows], weights[rows][:, parts])
-                for shape, chains, weights in batches[key]
-                if (rows := weights[:, parts].any(axis=1)).any()
-            ]
-            arcs, (basis, is_local) = self._plan.arcs, key
-            reach = 0 if is_local else 2 * self._plan.depth
+            groups = [group._replace(weights=group.weights[:, parts]) for group in batches[key]]
+            kept = [g.where(g.weights.any(axis=1)) for g in groups if g.weights.any()]
+            arcs, (basis, scope) = self._plan.arcs, key
+            reach = 0 if scope else 2 * self._plan.depth
             return parts, corrections(sites, arcs, kept, basis=basis, reach=reach) if kept else ()
 
         if batches := self._plan.selection(rung, points).batches:

@@ -23,6 +23,8 @@ class Histories:
         turns: Each node's unitaries before, between and after the layers.
         operators: Shape (operators, 2, 2). The first acts on every node that is not measured.
         sweeps: How often messages are renewed, if that one is not the identity.
+        plain: The state where it is, which then lends its Schmidt basis. A basis of its own would
+            turn quickly wherever two Schmidt values are close, and spoil the derivative.
     """
 
     def __init__(
@@ -31,9 +33,10 @@ class Histories:
         couplings: np.ndarray,
         turns: np.ndarray,
         operators: np.ndarray,
-        sweeps: int,
+        sweeps: int = 0,
+        plain: "Histories | None" = None,
     ) -> None:
-        self._arcs = arcs
+        self._arcs, self._plain = arcs, plain
         kets = turns[:, 0, :, :1]
         self._links = np.ones((len(couplings), 1, 1), complex)
         self._messages = np.ones((len(arcs), 1, 1), complex)
@@ -62,6 +65,13 @@ class Histories:
     def spectra(self, bond: int) -> np.ndarray:
         """Return each edge's largest Schmidt values."""
         return self._schmidt()[0][:, :bond]
+
+    def sent(self, bond: int) -> np.ndarray | None:
+        """Return each arc's message in the Schmidt basis, if that is borrowed."""
+        if self._plain is None:
+            return None
+        vectors = self._schmidt()[1][:, :, :bond]
+        return vectors.mT @ self._cavities @ vectors.conj()
 
     def reduced(self, legs: np.ndarray, bond: int) -> np.ndarray:
         """Return the nodes that `legs` leave, with those open and all others closed."""
@@ -113,6 +123,8 @@ class Histories:
 
     def _schmidt(self) -> tuple[np.ndarray, np.ndarray]:
         """Return each edge's Schmidt values, and for each arc its side's vectors over histories."""
+        if self._plain:
+            return self._plain._schmidt()
         if self._bases is None:
             self._bases = schmidt(self._cavities[::2], self._messages[::2], self._links)
         return self._bases

@@ -79,6 +79,10 @@ class Clusters(NamedTuple):
         """How many edges each cluster has."""
         return (self.chains >= 0).sum(axis=(1, 2))
 
+    def where(self, rows: np.ndarray | slice) -> "Clusters":
+        """Return some of the clusters."""
+        return Clusters(self.shape, self.chains[rows], self.weights[rows])
+
 
 class _Search:
     """Takes whole sizes while `most` clusters allow, and then samples two more."""
