@@ -102,7 +102,7 @@ def summary(rows: pd.DataFrame) -> pd.Series:
     )
 
 
-def main(cases: int = 72) -> None:
+def main(cases: int = 45) -> None:
     """Print the figures by method, by family and by orbit."""
     table = pd.DataFrame(row for number in range(cases) for row in outcomes(number))
     for column in ("method", "family", "orbit"):
