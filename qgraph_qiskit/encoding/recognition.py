@@ -33,7 +33,7 @@ def from_qiskit(circuit: Any, cost: Any = None) -> Recognized:
         circuit: A `QuantumCircuit` without free parameters. Qubit i becomes node i.
         cost: H as a `SparsePauliOp`, which is checked against the gates. Gates alone show only
             γ H. So without it, and without a `PauliEvolutionGate` that holds H, the largest
-            weight is taken to be 1 and the constant 0. The state is the same.
+            weight is taken to have size 1, and the constant to be 0.
 
     Raises:
         ValueError: It is not such a circuit. The message says where it differs.
@@ -106,11 +106,15 @@ def _common_mixers(found: Layers, costs: dict[int, Terms]) -> list[float]:
 
 
 def _normalised(layers: list[Terms]) -> Terms:
-    """Return the strongest layer, scaled so that its largest coupling (or else field) is 1."""
+    """Return the strongest layer, scaled by its largest coupling (or else field).
+
+    Couplings of one sign are MaxCut's, and become positive. Otherwise the angle does.
+    """
     layer = max(layers, key=lambda terms: max(map(abs, terms.values()), default=0))
     if not layer:
         return {}
-    unit = layer[max(layer, key=lambda qubits: (len(qubits), abs(layer[qubits])))]
+    sizes = [value for qubits, value in layer.items() if len(qubits) == 2] or [*layer.values()]
+    unit = min(sizes) if max(sizes) < 0 else max(map(abs, sizes))
     # Weights that were equal, or whole multiples, come back as such.
     return {qubits: float(f"{value / unit:.14g}") for qubits, value in layer.items()}
 

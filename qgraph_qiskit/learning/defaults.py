@@ -12,6 +12,7 @@ import numpy as np
 from qgraph_qiskit.encoding import ISING, Encoding, Evolution
 from qgraph_qiskit.graphs import Graph, as_graphs
 from qgraph_qiskit.model import Model
+from qgraph_qiskit.model.observables import Observables
 from qgraph_qiskit.symmetry import Orbit, basis
 
 MAX_CHANNELS = 32
@@ -148,8 +149,8 @@ def live_observables(model: Model, graphs: Iterable[Graph]) -> list[Any]:
             break
 
     def lives(observable: Any) -> bool:
-        terms = observable if isinstance(observable, dict) else {observable: 1.0}
-        return any(isinstance(v, str) or Orbit(text) not in silent for text, v in terms.items())
+        own = Observables(observable, ())
+        return own.trainable or not silent.issuperset(own.orbits)
 
     return list(filter(lives, model.readout.observables))
 

@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from qiskit.quantum_info import SparseObservable, SparsePauliOp
@@ -13,7 +13,7 @@ from qgraph_qiskit.graphs.operators import is_operator, pauli_terms
 from qgraph_qiskit.symmetry import Orbit
 from qgraph_qiskit.symmetry.operators import operator_orbits
 
-Observable = str | Orbit | Mapping[Any, Any] | SparsePauliOp
+Observable: TypeAlias = str | Orbit | Mapping[Any, Any] | SparsePauliOp
 
 
 class Observables:

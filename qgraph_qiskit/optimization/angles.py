@@ -167,7 +167,7 @@ def _shallower(whole: Landscape, graphs: list[Graph], depth: int, blocks: int) -
     model, layers = whole.model, whole.model.encoding.layers
     encoding = Encoding(layers[: len(layers) // blocks * depth], model.encoding.initial_state)
     # Shallower circuits only give starts, so any engine will do for them.
-    options = model.options if depth == blocks else {**model.options, "engine": None}
+    options: Any = model.options if depth == blocks else {**model.options, "engine": None}
     own = Model(encoding, model.readout.observables, normalize=model.normalize, **options)
     return Landscape(own, graphs, whole.sign, whole.units[: encoding.num_params])
 

@@ -27,9 +27,9 @@ def operator_orbits(operator: Any) -> dict[Orbit, float]:
         groups[pins, free].append((sites, value))
     register, result = Register.of(n, terms), {}
     for (pins, free), group in groups.items():
-        sites, values = map(np.array, zip(*group, strict=True))
+        rows, values = map(np.array, zip(*group, strict=True))
         total = float(abs(values).sum())
-        name = Literal.of(Feature.from_entries(sites, values / (total or 1)), register)
+        name = Literal.of(Feature.from_entries(rows, values / (total or 1)), register)
         counts = tuple((n - len(pins)) * (letter == free) for letter in LETTERS)
         result[Orbit.uncached(Pattern(name, tuple(range(len(pins))), (), pins, counts))] = total
     return result

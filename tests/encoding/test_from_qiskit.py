@@ -1,5 +1,8 @@
 """Other people's QAOA circuits give their own state, or are refused with the reason."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 from qiskit import QuantumCircuit, qasm2, transpile
@@ -167,3 +170,29 @@ def test_a_changed_circuit_is_never_misread():
         except ValueError as error:
             assert "not a QAOA circuit" in str(error)
     assert 30 < read < 200
+
+
+def test_weights_of_one_sign_are_positive_and_others_follow_a_positive_angle():
+    same = SparsePauliOp(["ZZI", "IZZ"], [-1, -2])
+    graph = assert_read(qaoa_ansatz(same).assign_parameters([0.1, 0.2])).graph
+    assert graph.adjacency[1].tolist() == [1, 0, 0.5]
+    mixed = SparsePauliOp(["ZZI", "IZZ"], [1, -2])
+    graph = assert_read(qaoa_ansatz(mixed).assign_parameters([0.1, 0.2])).graph
+    assert graph.adjacency[1].tolist() == [-1, 0, 0.5]
+
+
+def test_the_manuals_table_of_conversions():
+    (w, h), circuit = ([term[-1] for term in terms] for terms in (EDGES, FIELDS)), by_hand()
+    found = qg.from_qiskit(circuit, cost=cost())
+    library = qaoa_ansatz(cost(), reps=2).assign_parameters([*BETAS, *GAMMAS])
+    turns = {k: [g.params[0] for g in library.data if g.name == k] for k in ("rzz", "rz", "rx")}
+    names = {"w": np.array(w), "h": np.array(h), "gammas": GAMMAS, "betas": BETAS}
+    names |= {"rzz_angles": turns["rzz"][:4], "rz_angles": turns["rz"][:2]}
+    names |= {"rx_angle": turns["rx"][0], "params": found.params, "state": Statevector(library)}
+    names |= {"H": cost(), "H_edges": cost()[:4], "H_fields": cost()[4:6], "est": qg.exact(*found)}
+    names |= {"ZZ": "x[i,j] Z[i] Z[j]", "bitstring": "000001", "shots": qg.Shots({"000001": 1})}
+    page = (Path(__file__).parents[2] / "docs" / "qiskit.md").read_text("utf-8")
+    rows = re.findall(r"^\|[^`|]+\| `([^`]+)` \| `([^`]+)` \|$", page, re.MULTILINE)
+    assert len(rows) == 11
+    for theirs, ours in rows:
+        assert eval(ours, names) == pytest.approx(eval(theirs, names)), ours
