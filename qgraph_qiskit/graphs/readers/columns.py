@@ -88,8 +88,8 @@ def node_columns(columns: Columns, options: Options) -> tuple[str, str]:
         # Without names, numbers after the nodes are weights and the like.
         rivals = [n for n in free[2:] if not _ends_with(n, _DETAIL)]
         rivals = [kinds[n] for n in rivals if kinds[n] == "text" or not free[0].isdecimal()]
-        alike = kinds[free[0]] == kinds[free[1]]
-        alike |= free == names[:2] and not named_ends([free[0], "target"])
+        # Under a header, numbers beside names are more often a property of theirs: `name,age`.
+        alike = kinds[free[0]] == kinds[free[1]] or free == ["1", "2"]
         if alike and len(rivals) < 2 and kinds[free[0]] not in rivals:
             return free[0], free[1]
     raise ValueError(

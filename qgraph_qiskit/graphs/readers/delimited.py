@@ -27,13 +27,11 @@ def table_graphs(table: Table, options: Options) -> Iterator[Graph]:
     headed = _from_header(table, options) if kind not in ("matrix", "gset") else None
     names = (headed or table).cells[0].tolist()
     if kind == "smiles" or (headed and _lists_molecules(names, options)):
-        rows, lines = (headed or table).cells.tolist(), (headed or table).lines.tolist()
-        if not headed and not options.header:
-            rows, lines = (
-                [["smiles", "name", *map(str, range(3, len(names) + 1))], *rows],
-                [0, *lines],
-            )
-        yield from molecules.read_smiles(rows[0][: len(names)], rows[1:], lines[1:], options)
+        body = headed or table
+        if not (start := int(bool(headed or options.header))):
+            names = ["smiles", "name", *map(str, range(3, len(names) + 1))][: len(names)]
+        rows, lines = body.cells[start:].tolist(), body.lines[start:].tolist()
+        yield from molecules.read_smiles(names, rows, lines, options)
     elif headed:
         yield from edge_list_graphs(headed, replace(options, header=True))
     elif kind == "edges" or (kind != "matrix" and (options.source or options.weight)):

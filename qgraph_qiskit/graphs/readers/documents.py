@@ -109,9 +109,8 @@ def _from_networkx(graph: Any, options: Options, name: str, directed: Any) -> Gr
         name=name,
         label=graph.graph.get("label"),
     )
-    return _with_records(
-        listing, _columns([edge_default | record for *_, record in edges]), options
-    )
+    columns = _columns([edge_default | record for *_, record in edges])
+    return _with_records(listing, columns, options)
 
 
 def _names(texts: Sequence[str]) -> Sequence[Hashable]:

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import compress
 from typing import Any
@@ -68,16 +68,40 @@ def _has_header(table: Table) -> bool:
     # pandas numbers the columns of a frame that has no names.
     if first == ["", *counts[:-1]] or (first == counts and not any(numeric[:2])):
         return True
-    doubt = table.separator == "," or (table.separator != " " and {"0", "1"}.isdisjoint(body.flat))
-    if first != counts or not doubt or table.comments:
+    if first != counts or not _may_be_pandas_header(table):
         if (above and all(above)) or not words.isdisjoint(body[:, :2].flat) or "" in first[1:2]:
             return False
         if above and not any(above):
             return True
+        if table.separator == " " and len(first) == 2 and _spelled_alike(first, body[:999].flat):
+            return False
     raise ValueError(
         f"Line {table.lines[0]}, {first[:4]}, may be a header or an edge. "
         "Set the option header to True or False."
     )
+
+
+def _may_be_pandas_header(table: Table) -> bool:
+    """Whether a first row `0,1` leaves the graph in doubt. Plain edge lists often start so."""
+    first, body = table.cells[0], table.cells[1:]
+    if table.comments or table.separator == " ":
+        return False
+    if len(first) > 2:
+        return True
+    if table.separator == "\t":
+        return {*first}.isdisjoint(body.flat)
+    # An edge that is listed again counts once.
+    return not (body == first).all(axis=1).any()
+
+
+def _spelled_alike(names: Iterable[str], others: Iterable[str]) -> bool:
+    """`Ann` is spelled like `Bob`, and `n1` like `n20`, but `person` and `id_a` like neither."""
+
+    def style(name: str) -> Hashable:
+        word = len(name) > 1, name.islower(), name.isupper()
+        return word if name.isalpha() else re.sub(r"\d+", "0", name)
+
+    return {*map(style, names)} <= {*map(style, others)}
 
 
 def _named_columns(table: Table) -> Columns:

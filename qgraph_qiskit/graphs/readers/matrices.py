@@ -67,9 +67,10 @@ def _by_shape(table: Table, header: bool | None) -> tuple[Square | None, bool]:
         if header or counted or not any(map(is_number, top)):
             return Square(below, names), False
     starts = [is_number(cell or "0") for cell in top[:2]]
-    if width == height + 1 > 2 and starts == [False, True] and not holds_numbers(cells[:, 0]):
-        body = replace(table, cells=cells[:, 1:], lengths=table.lengths - 1)
-        return Square(body, node_labels(cells[:, 0].tolist())), False
+    for k in (0, -1) if width == height + 1 > 2 and starts[1] else ():
+        if not is_number(top[k] or "0") and not holds_numbers(cells[:, k]):
+            body = replace(table, cells=np.delete(cells, k, 1), lengths=table.lengths - 1)
+            return Square(body, node_labels(cells[:, k].tolist())), False
     return Square(table) if height == width and not header and all(starts) else None, False
 
 
@@ -114,8 +115,9 @@ def _is_matrix(square: Square, table: Table, options: Options) -> bool:
         return True
     if len(names) == 2 and is_number(names[0]):
         return False
-    if hollow and (values == values.T).all():
-        return True
+    if n == 2 and (values == values[::-1, ::-1]).all() and values[0, 0] != values[0, 1]:
+        # `0 w` above `w 0` is a matrix, and any other two such rows are one edge both ways.
+        return hollow
     nodes, pairs = np.unique(ends), np.unique(np.sort(ends), axis=0)
     simple = len(pairs) == n and (pairs[:, 0] < pairs[:, 1]).all() and rest.all() and not hollow
     counted = [*names[:1]] == ["1"] or (nodes[0] <= 1 and np.ptp(nodes) + 1 == len(nodes))

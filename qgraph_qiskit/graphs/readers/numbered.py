@@ -3,7 +3,7 @@
 import io
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -16,42 +16,30 @@ from qgraph_qiskit.graphs.readers.tables import Table
 
 _PAJEK_EXTRAS = ("*partition", "*vector", "*permutation", "*cluster", "*hierarchy")
 
+# A line's number, its cells `source target [weight]`, and whether it is an arc.
+_Edge = tuple[int, Sequence[str], bool]
 
-@dataclass
-class _Edges:
-    """Rows of `source target [weight]`, with their lines and whether each is an arc."""
 
-    rows: list[Sequence[str]] = field(default_factory=list)
-    lines: list[int] = field(default_factory=list)
-    arcs: list[bool] = field(default_factory=list)
-
-    def add(self, row: Sequence[str], line: int, arc: bool) -> None:
+def _listing(edges: Sequence[_Edge], nodes: range, options: Options) -> Listing:
+    for line, row, _ in edges:
         if not 2 <= len(row) <= 3:
             raise ValueError(f"Line {line} must hold two nodes and at most a weight, got {row}.")
-        self.rows.append(row)
-        self.lines.append(line)
-        self.arcs.append(arc)
-
-    def listing(self, nodes: range, options: Options, name: str) -> Listing:
-        ends = [cell for row in self.rows for cell in row[:2]]
-        pairs = _positions(ends, np.repeat(self.lines, 2), nodes).reshape(-1, 2)
-        listing = Listing(nodes=nodes, pairs=pairs, directed=np.array(self.arcs, bool), name=name)
-        if options.weight is not False and any(len(row) > 2 for row in self.rows):
-            cells = [row[2] if len(row) > 2 else "1" for row in self.rows]
-            listing.weights = numbers(
-                cells, lambda k: f"The weight on line {self.lines[k]}", options.decimal
-            )
-        return listing
+    lines, rows, arcs = ([edge[k] for edge in edges] for k in range(3))
+    pairs = _positions([cell for row in rows for cell in row[:2]], np.repeat(lines, 2), nodes)
+    listing = Listing(nodes=nodes, pairs=pairs.reshape(-1, 2), directed=np.array(arcs, bool))
+    if options.weight is not False and any(len(row) > 2 for row in rows):
+        cells = [row[2] if len(row) > 2 else "1" for row in rows]
+        listing.weights = numbers(
+            cells, lambda k: f"The weight on line {lines[k]}", options.decimal
+        )
+    return listing
 
 
 def _positions(cells: Sequence[str], lines: Sequence[int] | np.ndarray, nodes: range) -> np.ndarray:
     values = numbers(cells, lambda k: f"A node on line {lines[k]}", ".")
-    if (
-        wrong := np.flatnonzero((values % 1 != 0) | (values < nodes[0]) | (values > nodes[-1]))
-    ).size:
+    for k in np.flatnonzero((values % 1 != 0) | (values < nodes[0]) | (values > nodes[-1])):
         raise ValueError(
-            f"Line {lines[wrong[0]]} names node {cells[wrong[0]]}, "
-            f"but the nodes are {nodes[0]} to {nodes[-1]}."
+            f"Line {lines[k]} names node {cells[k]}, but the nodes are {nodes[0]} to {nodes[-1]}."
         )
     return values.astype(np.intp) - nodes[0]
 
@@ -77,23 +65,22 @@ def gset_graph(table: Table, options: Options) -> Graph:
     """Return the graph of a `nodes edges` row followed by the edges, numbered from 1 or 0."""
     num_nodes, num_edges = _counts(table.filled(0), table.lines[0], 2)
     _check_complete(num_edges, len(table.cells) - 1)
-    edges = _Edges()
-    for row, line in zip(table.cells[1:].tolist(), table.lines[1:].tolist(), strict=True):
-        edges.add([cell for cell in row if cell], line, bool(options.directed))
-    first = 0 if any("0" in row[:2] for row in edges.rows) else 1
-    listing = edges.listing(range(first, first + num_nodes), options, options.name)
+    rows = zip(table.lines[1:].tolist(), table.cells[1:].tolist(), strict=True)
+    edges = [(line, [*filter(None, row)], bool(options.directed)) for line, row in rows]
+    first = 0 if "0" in table.cells[1:, :2] else 1
+    listing = _listing(edges, range(first, first + num_nodes), options)
     return build(listing, replace(options, format="gset"))
 
 
 def read_dimacs(source: Source, options: Options) -> Iterator[Graph]:
     """Yield the graph of `e` (edge) or `a` (arc) lines. `n` lines give the feature `value`."""
-    edges, values, counts = _Edges(), {}, None
+    edges, values, counts = list[_Edge](), {}, None
     for line, text in enumerate(source.text("latin-1").lower().split("\n"), 1):
         kind, *cells = text.split() or ["c"]
         if kind == "p" and counts is None:
             counts = _counts(cells[-2:], line, 2)
         elif kind in ("e", "a"):
-            edges.add(cells, line, kind == "a")
+            edges.append((line, cells, kind == "a"))
         elif kind == "n" and len(cells) == 2:
             values[line] = cells
         # The others give coordinates, a generator's parameters, or the colours of a node.
@@ -103,16 +90,13 @@ def read_dimacs(source: Source, options: Options) -> Iterator[Graph]:
             )
     if counts is None:
         raise ValueError("A DIMACS file needs a line like `p edge 17 39`.")
-    listing = edges.listing(range(1, counts[0] + 1), options, source.stem)
+    listing = _listing(edges, nodes := range(1, counts[0] + 1), options)
     # Some published instances list each edge in both directions but count it once.
-    distinct = len(np.unique(np.sort(listing.pairs), axis=0))
-    if counts[1] != distinct:
-        _check_complete(counts[1], len(edges.rows))
+    if counts[1] != len(np.unique(np.sort(listing.pairs), axis=0)):
+        _check_complete(counts[1], len(edges))
     if values:
         records: list[dict[str, float | str]] = [{} for _ in listing.nodes]
-        positions = _positions(
-            [c[0] for c in values.values()], list(values), range(1, counts[0] + 1)
-        )
+        positions = _positions([cells[0] for cells in values.values()], list(values), nodes)
         for position, (_, value) in zip(positions, values.values(), strict=True):
             records[position]["value"] = float(value) if is_number(value) else value
         listing.node_attributes = records
@@ -145,14 +129,14 @@ def read_pajek(source: Source, options: Options) -> Iterator[Graph]:
             networks[-1].append((section, line, cells))
     for k, rows in enumerate(networks):
         name = source.stem if len(networks) == 1 else f"{source.stem}[{k}]"
-        yield build(_pajek_listing(rows, options, name), options)
+        yield build(_pajek_listing(rows, options), replace(options, name=name))
 
 
-def _pajek_listing(rows: list[tuple[str, int, list[str]]], options: Options, name: str) -> Listing:
+def _pajek_listing(rows: list[tuple[str, int, list[str]]], options: Options) -> Listing:
     (num_nodes,) = _counts(rows[0][2][1:2], rows[0][1], 1)
     # A two-mode matrix has a row for each of the first nodes, and a column for each other one.
     first_mode = int(rows[0][2][2]) if "".join(rows[0][2][2:3]).isdecimal() else 0
-    nodes, edges = range(1, num_nodes + 1), _Edges()
+    nodes, edges = range(1, num_nodes + 1), list[_Edge]()
     titles, relations = dict[str, str](), list[str]()
     for section, line, cells in rows:
         if section == "*":
@@ -165,19 +149,18 @@ def _pajek_listing(rows: list[tuple[str, int, list[str]]], options: Options, nam
             relation, cells = marked[1], [marked[2]] * bool(marked[2]) + cells[1:]
         if section in ("*edges", "*arcs"):
             weighted = len(cells) % 2 == 1 or (len(cells) > 2 and is_number(cells[2]))
-            edges.add(cells[: 2 + weighted], line, section == "*arcs")
+            edges.append((line, cells[: 2 + weighted], section == "*arcs"))
         elif section.endswith("list"):
-            for other in cells[1:]:
-                edges.add([cells[0], other], line, section == "*arcslist")
+            edges += [(line, [cells[0], other], section == "*arcslist") for other in cells[1:]]
         elif section == "*matrix":
             if len(cells) != (width := num_nodes - first_mode):
                 raise ValueError(f"Line {line} must have {width} entries, got {len(cells)}.")
             matrix_rows += 1
             for column, cell in enumerate(cells, first_mode + 1):
                 if not re.fullmatch(r"[0.]+", cell):
-                    edges.add([str(matrix_rows), str(column), cell], line, not first_mode)
-        relations += [relation] * (len(edges.rows) - len(relations))
-    listing = edges.listing(nodes, options, name)
+                    edges.append((line, [str(matrix_rows), str(column), cell], not first_mode))
+        relations += [relation] * (len(edges) - len(relations))
+    listing = _listing(edges, nodes, options)
     if len(set(relations)) > 1:
         listing.edge_attributes = {"relation": [titles.get(key, key) for key in relations]}
     named = [(line, cells) for section, line, cells in rows if section == "*vertices" and cells[1:]]
@@ -213,15 +196,10 @@ def read_matrix_market(source: Source, options: Options) -> Iterator[Graph]:
             "option weight to False."
         )
     matrix = coo_array(mmread(io.BytesIO(data.rstrip() + b"\n")))
-    yield build(
-        Listing(
-            nodes=range(1, rows + 1),
-            pairs=np.column_stack(matrix.coords).astype(np.intp),
-            weights=None if field == "pattern" else matrix.data,
-            directed=True,
-        ),
-        options,
-    )
+    pairs = np.column_stack(matrix.coords).astype(np.intp)
+    listing = Listing(nodes=range(1, rows + 1), pairs=pairs, directed=True)
+    listing.weights = None if field == "pattern" else matrix.data
+    yield build(listing, options)
 
 
 def _with_size_line(text: str) -> str:

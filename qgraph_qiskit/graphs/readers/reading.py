@@ -163,7 +163,8 @@ def _explained(graphs: Iterator[Graph], name: str) -> Iterator[Graph]:
             f"Cannot read {name}: line {line} is not UTF-8 text. Save the file as UTF-8."
         ) from None
     except ValueError as error:
-        raise ValueError(f"Cannot read {name}: {error}") from None
+        inner = str(error).removeprefix("Cannot read ")
+        raise ValueError(f"Cannot read {name}: {inner}") from None
     except (*_DAMAGE, OSError) as error:
         if getattr(error, "errno", None):
             raise

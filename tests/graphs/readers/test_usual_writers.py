@@ -66,7 +66,7 @@ def edge_tables(graph, rng):
     if nx.is_weighted(graph):
         yield "networkx, weighted edge list", written(nx.write_weighted_edgelist, graph)
     else:
-        yield "networkx, two columns", written(nx.write_edgelist, graph, data=False)
+        yield PLAIN, written(nx.write_edgelist, graph, data=False)
         yield "networkx, adjacency list", written(nx.write_adjlist, graph)
         yield "networkx, bare adjacency list", "\n".join(nx.generate_adjlist(graph))
         yield "networkx, multiline list", written(nx.write_multiline_adjlist, graph)
