@@ -124,16 +124,31 @@ def test_a_misspelt_option_is_refused():
         qg.plan(qg.qaoa(1), GRAPH, mitigate_redout=True)
 
 
+def test_a_sampler_in_another_process_keeps_its_noise_and_its_seed(monkeypatch):
+    from qiskit_aer.noise import NoiseModel, ReadoutError
+    from qiskit_aer.primitives import SamplerV2
+
+    monkeypatch.setattr("qgraph_qiskit.execution.backends.aer._LONG_SECONDS", 0)
+    noise = NoiseModel()
+    noise.add_readout_error(ReadoutError([[0, 1], [0, 1]]), [0])
+    sampler = SamplerV2(seed=1, options={"backend_options": {"noise_model": noise}})
+    (a, b), (c, _) = (qg.sample(qg.qaoa(1), [GRAPH] * 2, None, 99, sampler) for _ in range(2))
+    assert a.bits[:, 0].all() and (a.bits == c.bits).all() and (a.bits != b.bits).any()
+
+
 LONG = """
 import signal, networkx as nx, qgraph_qiskit as qg
 signal.signal(signal.SIGINT, signal.default_int_handler)
-qg.sample(qg.qaoa(40), nx.complete_graph(22), shots=10)
+from qiskit_aer.primitives import SamplerV2
+qg.sample(qg.qaoa(40), nx.complete_graph(22), shots=10, backend=%s)
 """
 
 
 @pytest.mark.skipif(os.name != "posix", reason="sends a signal")
-def test_a_long_simulation_gives_its_estimate_and_ctrl_c_ends_it():
-    with subprocess.Popen([sys.executable, "-c", LONG], stderr=subprocess.PIPE, text=True) as run:
+@pytest.mark.parametrize("backend", ["'aer'", "SamplerV2()"])
+def test_a_long_simulation_gives_its_estimate_and_ctrl_c_ends_it(backend):
+    command = [sys.executable, "-c", LONG % backend]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as run:
         try:
             assert "s for graph 0 (22 nodes) on Aer" in run.stderr.readline()
             while run.poll() is None and not any(

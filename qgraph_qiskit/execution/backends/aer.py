@@ -2,8 +2,10 @@
 
 import multiprocessing
 import os
+from collections.abc import Callable, Iterable
 from concurrent.futures import wait
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +16,7 @@ from qgraph_qiskit._util.memory import available_memory, fits
 from qgraph_qiskit._util.progress import announce
 from qgraph_qiskit._util.threads import threads
 from qgraph_qiskit.execution.backends.base import RAW, STANDARD_GATES, Backend, Circuit, active_part
-from qgraph_qiskit.execution.backends.pubs import read_outputs, run_primitive, runtime_primitive
+from qgraph_qiskit.execution.backends.pubs import run_alone, runtime_primitive
 from qgraph_qiskit.execution.backends.runner import Advance, Collect, LocalRunner
 from qgraph_qiskit.execution.runs.jobs import Job
 
@@ -40,7 +42,8 @@ class AerRunner(LocalRunner):
         check_memory(self._simulator, circuit)
 
     def simulate(self, circuit: Circuit, advance: Advance) -> np.ndarray:
-        return simulate(self._simulator, circuit, self.backend.options or None, advance)
+        work = partial(_sample, self._simulator, self.backend.options)
+        return interruptibly(work, self._simulator, circuit, advance)
 
 
 class IdealRunner(AerRunner):
@@ -80,25 +83,29 @@ class IdealRunner(AerRunner):
         return {item: result.data(k)["probabilities"] for k, item in enumerate(batch)}
 
 
-def simulate(
-    simulator: AerSimulator, circuit: Circuit, options: dict[str, Any] | None, advance: Advance
-) -> np.ndarray:
-    """Return a circuit's output; through Runtime's sampler if there are `options`.
+def takes_long(simulator: AerSimulator, circuits: Iterable[Circuit]) -> bool:
+    """Return whether these circuits may keep Ctrl-C waiting."""
+    seconds = [_estimated_seconds(simulator, circuit) for circuit in circuits]
+    return None in seconds or sum(filter(None, seconds)) >= _LONG_SECONDS
 
-    Aer cannot be interrupted, so a long simulation runs in a process that can be killed.
-    """
-    seconds = _estimated_seconds(simulator, circuit)
-    if (
-        seconds is not None and seconds < _LONG_SECONDS
-    ) or multiprocessing.current_process().daemon:
-        return _sample(simulator, circuit, options)
+
+def interruptibly(
+    work: Callable[[Circuit], np.ndarray],
+    simulator: AerSimulator,
+    circuit: Circuit,
+    advance: Advance,
+) -> np.ndarray:
+    """Aer cannot be interrupted, so long `work` on it runs in a process that can be killed."""
+    if not takes_long(simulator, [circuit]) or multiprocessing.current_process().daemon:
+        return work(circuit)
     from joblib.externals.loky import ProcessPoolExecutor
 
-    announce(seconds or 0, lambda: f"{circuit.task.title if circuit.task else 'a circuit'} on Aer")
+    title = circuit.task.title if circuit.task else "a circuit"
+    announce(_estimated_seconds(simulator, circuit) or 0, lambda: f"{title} on Aer")
     if (pid := os.getpid()) not in _workers:
         _workers[pid] = ProcessPoolExecutor(1, timeout=60)
     try:
-        future = _workers[pid].submit(_sample, simulator, replace(circuit, task=None), options)
+        future = _workers[pid].submit(work, replace(circuit, task=None))
         while wait([future], 0.25).not_done:
             advance(0)
         return future.result()
@@ -108,16 +115,14 @@ def simulate(
         raise
 
 
-def _sample(
-    simulator: AerSimulator, circuit: Circuit, options: dict[str, Any] | None
-) -> np.ndarray:
-    if options is None:
+def _sample(simulator: AerSimulator, options: dict[str, Any], circuit: Circuit) -> np.ndarray:
+    """Return a circuit's output; through Runtime's sampler if there are `options`."""
+    if not options:
         sampler = SamplerV2.from_backend(simulator, seed=circuit.seed)
     else:
         seeded = {**options, "simulator": {"seed_simulator": circuit.seed}}
         sampler = runtime_primitive(simulator, seeded, [circuit])
-    shots = circuit.shots_each
-    return read_outputs(run_primitive(sampler, [circuit], shots).result(), [circuit], shots)[0]
+    return run_alone(sampler, circuit)
 
 
 def _estimated_seconds(simulator: AerSimulator, circuit: Circuit) -> float | None:

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,12 +16,18 @@ from qiskit.primitives import (
 from qiskit.providers import BackendV2
 
 from qgraph_qiskit.execution.backends.base import Backend, Circuit, active_part
-from qgraph_qiskit.execution.backends.pubs import common_shots, read_outputs, run_primitive
+from qgraph_qiskit.execution.backends.pubs import (
+    common_shots,
+    read_outputs,
+    run_alone,
+    run_primitive,
+)
 from qgraph_qiskit.execution.backends.runner import Advance, Collect, LocalRunner
 from qgraph_qiskit.execution.runs.jobs import Job
 
 _STATEVECTOR = (StatevectorSampler, StatevectorEstimator)
 _STATEVECTOR_QUBITS = 30
+_PLAIN = ("qiskit.", "qiskit_aer.")
 # Aer starts each noisy circuit's seeds this far after the last one's, and uses one for each shot.
 _AER_SEED_STRIDE = 2113
 
@@ -73,7 +80,20 @@ class PrimitiveRunner(LocalRunner):
         if most and width > most:
             raise ValueError(f"It needs {width} qubits, and the backend holds at most {most}.")
 
+    def simulate(self, circuit: Circuit, advance: Advance) -> np.ndarray:
+        from qgraph_qiskit.execution.backends.aer import interruptibly
+
+        with self._seeded(circuit.seed):
+            work = partial(run_alone, self._primitive)
+            return interruptibly(work, self._device, circuit, advance)
+
     def start(self, job: Job, advance: Advance) -> Collect:
+        # A class of the user's own may keep state, and so must stay in this process.
+        if is_aer(self._device) and type(self._primitive).__module__.startswith(_PLAIN):
+            from qgraph_qiskit.execution.backends.aer import takes_long
+
+            if takes_long(self._device, job.circuits):
+                return super().start(job, advance)
         alone = self._repeats_shots(job)
         outputs: list[np.ndarray] = []
         handle: Any = None

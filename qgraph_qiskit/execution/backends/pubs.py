@@ -61,6 +61,12 @@ def run_primitive(primitive: Any, circuits: Sequence[Circuit], shots: int) -> An
     )
 
 
+def run_alone(primitive: Any, circuit: Circuit) -> np.ndarray:
+    """Return the output of one circuit, as a job of its own."""
+    shots = circuit.shots_each
+    return read_outputs(run_primitive(primitive, [circuit], shots).result(), [circuit], shots)[0]
+
+
 def read_outputs(result: Any, circuits: Sequence[Circuit | Piece], shots: int) -> list[np.ndarray]:
     """Take each circuit's output, as `Circuit` describes it, out of a primitive's result."""
     counts = [num_pubs(circuit, shots) for circuit in circuits]
