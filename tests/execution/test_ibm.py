@@ -198,7 +198,9 @@ def test_an_estimator_that_would_measure_a_faulty_qubit_is_refused_before_it_is_
     assert double.history() == []
 
 
-@pytest.mark.parametrize(("code", "attempts"), [(1517, 1), (1520, 1), (9999, 3)])
+@pytest.mark.parametrize(
+    ("code", "attempts"), [(1517, 1), (1520, 1), (6000, 1), (1010, 3), (9999, 3)]
+)
 def test_a_job_that_fails_validation_is_not_sent_again(double, code, attempts):
     double.fail_jobs(5, code=code)
     with pytest.raises(RuntimeError, match=f"Error code {code}"):

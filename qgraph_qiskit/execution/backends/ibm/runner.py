@@ -251,8 +251,12 @@ def _outputs(job: Job, remote: RemoteJob) -> list[np.ndarray] | str:
 
 
 def _would_fail_again(code: int) -> bool:
-    """Return whether IBM's error code faults the job itself: its size, its circuits, its time."""
-    return code in (1002, 1003, 1005, 1305) or code // 100 in (11, 15, 70)
+    """Return whether IBM's error code faults the job itself: its size, its circuits, its time.
+
+    In IBM's registry (quantum.cloud.ibm.com/docs/errors), the remedy for each is to change the job.
+    """
+    alone = (1001, 1002, 1003, 1005, 1305, 3211, 5201, 5302)
+    return code in alone or code // 100 in (11, 15, 60, 70, 80)
 
 
 def _reason(remote: RemoteJob) -> str:
