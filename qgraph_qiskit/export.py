@@ -154,7 +154,8 @@ def check_destination(path: str | os.PathLike[str]) -> Path:
     if not folder.is_dir() or not os.access(folder, os.W_OK):
         raise PermissionError(f"Cannot write {target}: {folder} is not a writable folder.")
     if target.is_file():
-        check_writable(target)
+        for file in [target, *filter(Path.is_file, _side_files(target))]:
+            check_writable(file)
     return target
 
 

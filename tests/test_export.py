@@ -100,6 +100,14 @@ def test_a_long_column_keeps_one_type_and_is_never_copied_whole(tmp_path, suffix
     np.testing.assert_array_equal(frame["late gap"], [1] * count + [np.nan])
 
 
+def test_a_write_protected_side_table_is_not_removed_as_stale(tmp_path):
+    main, side, _ = write_report(report(), tmp_path / "out.csv")
+    side.chmod(0o444)
+    with pytest.raises(PermissionError, match="write-protected"):
+        write_report(Report({"other": {"a": [1]}}), main)
+    assert side.exists() and main.read_text().startswith("name")
+
+
 @pytest.mark.parametrize("suffix", ["csv", "npz", "json"])
 def test_a_rewritten_report_leaves_no_stale_figure(tmp_path, suffix):
     from matplotlib.figure import Figure

@@ -98,11 +98,18 @@ def test_a_fake_device_in_a_session_after_a_preview(run, graphs, tmp_path):
     sampling = {"backend": "FakeManila", "mode": "session", "shots": 500}
     preview = run(graphs[:1], sampling=sampling, preview=True)
     assert preview.tables["totals"]["shots"] == [500]
+    assert all(np.isscalar(column[0]) for column in preview.tables["graphs"].values())
+    assert not [name for table in preview.tables.values() for name in table if name[0] == "_"]
     assert not (tmp_path / "qgraph_runs").exists()
     row = run(graphs[:1], sampling=sampling, max_weight=1).frame().iloc[0]
     assert row["Z"] == pytest.approx(
         qg.exact(qg.extended_qaoa(1), graphs[0], ANGLES)["Z"], abs=0.15
     )
+
+
+def test_too_many_shots_are_not_blamed_on_a_graph(run, graphs):
+    with pytest.raises(ValueError, match=r"^shots must be at most"):
+        run(graphs, sampling={"shots": 10**12})
 
 
 def test_a_dask_cluster_gives_the_same_table(run, graphs):

@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict
 from functools import partial
 from typing import TYPE_CHECKING, Self
 
@@ -127,6 +126,8 @@ def _checked_ahead(
     counter = itertools.count()
     everything = zip(_with_features(config) if reread else start, counter, strict=False)
     (position, largest), _ = max(everything, key=lambda item: item[0][1].num_nodes)
+    if not config.sampling.exact:
+        _plan(config, [])  # A fault in the options is not to be blamed on a graph.
     try:
         if config.sampling.exact:
             from qgraph_qiskit.simulation import exact_cost
@@ -201,8 +202,8 @@ def _plan(config: Config, graphs: list[Graph]) -> "Plan":
 
 def _preview(config: Config, graphs: list[Graph]) -> Report:
     plan = _plan(config, graphs)
-    totals = asdict(plan)
-    return Report({"graphs": totals.pop("graphs"), "totals": [totals]}, summary=str(plan))
+    totals = {k: v for k, v in vars(plan).items() if k != "graphs" and not k.startswith("_")}
+    return Report({"graphs": plan.to_dataframe(), "totals": [totals]}, summary=str(plan))
 
 
 def _caption(config: Config) -> str:
