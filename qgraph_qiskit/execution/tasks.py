@@ -101,7 +101,7 @@ def graph_tasks(encoding: Any, graphs: Any, params: Any) -> list[Task]:
     for item in encoding if several else [encoding]:
         if not isinstance(item, Encoding):
             raise TypeError(f"encoding must be an Encoding, such as qaoa(1), got {item!r}.")
-    graphs = as_graphs(graphs)
+    graphs = _acquainted(as_graphs(graphs))
     graphs = graphs * len(encoding) if several and len(graphs) == 1 else graphs
     encodings = encoding if several else [encoding] * len(graphs)
     if len(encodings) != len(graphs):
@@ -130,6 +130,13 @@ def graph_tasks(encoding: Any, graphs: Any, params: Any) -> list[Task]:
         origin = {"graph": graph, "encoding": item, "program": programs[pair]}
         tasks.append(Task(position=position, params=angles, **origin))
     return tasks
+
+
+def _acquainted(graphs: list[Graph]) -> list[Graph]:
+    """Let each graph know the call's categories, so that its shots can refuse a misspelt one."""
+    known = frozenset(name for graph in graphs for name in graph.channels if "=" in name)
+    copies = {id(graph): graph.with_categories(known) for graph in graphs if known}
+    return [copies.get(id(graph), graph) for graph in graphs]
 
 
 def circuit_tasks(circuits: Iterable[QuantumCircuit]) -> list[Task]:

@@ -73,8 +73,11 @@ def vector_features(name: str, rows: np.ndarray, values: ArrayLike) -> dict[str,
     """Return the feature `name` or, for a table of values, `name_0`, `name_1` and so on."""
     table = real_array(values, f"The values of {name!r}")
     if table.ndim == 1:
-        return {name: Feature.from_entries(rows, table)}
-    return {f"{name}_{k}": Feature.from_entries(rows, column) for k, column in enumerate(table.T)}
+        return {name: Feature.from_entries(rows, table, any_size=True)}
+    return {
+        f"{name}_{k}": Feature.from_entries(rows, column, any_size=True)
+        for k, column in enumerate(table.T)
+    }
 
 
 def _named_apart(nodes: dict[str, Feature], edges: dict[str, Feature]) -> dict[str, Feature]:

@@ -178,6 +178,8 @@ def _from_geometric(data: Any) -> Parts:
             f"has only {other[0]}."
         )
     pairs = np.empty((0, 2), np.intp) if index is None else index.T
+    if pairs.size and pairs.shape[1:] != (2,):
+        raise ValueError(f"edge_index must have shape (2, edges), got {pairs.T.shape}.")
     if pairs.size and not 0 <= pairs.min() <= pairs.max() < count:
         raise ValueError(f"edge_index must name nodes 0 to {count - 1}, got {pairs.max()}.")
     weights = np.ones(len(pairs)) if weights is None else weights.ravel()

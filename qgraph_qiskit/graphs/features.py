@@ -129,9 +129,15 @@ class Feature:
         )
 
     @classmethod
-    def from_entries(cls, indices: ArrayLike, values: ArrayLike, *, what: str = "Values") -> Self:
-        """Make a numeric feature from (entries, order) positions; repeated entries add up."""
-        rows, numbers = np.array(indices, dtype=np.intp), bounded_array(values, what)
+    def from_entries(
+        cls, indices: ArrayLike, values: ArrayLike, *, what: str = "Values", any_size: bool = False
+    ) -> Self:
+        """Make a numeric feature from (entries, order) positions; repeated entries add up.
+
+        With `any_size`, values that no engine can handle are refused only when they are read.
+        """
+        rows = np.array(indices, dtype=np.intp)
+        numbers = (real_array if any_size else bounded_array)(values, what)
         if rows.ndim != 2 or numbers.shape != rows.shape[:1]:
             raise ValueError(
                 f"{what} must be one number for each row of indices, "
@@ -238,6 +244,5 @@ class Feature:
         """Rebuild a feature from `to_dict`."""
         rows = np.array(data["indices"], dtype=np.intp).T.copy()
         if data["categories"] is None:
-            # Stored values open whatever their size.
-            return cls(*merge_rows(rows, real_array(data["values"], "Values")))
+            return cls.from_entries(rows, data["values"], any_size=True)
         return cls(rows, np.array(data["values"], dtype=np.intp), tuple(data["categories"]))

@@ -22,7 +22,7 @@ from qgraph_qiskit.graphs.convert import (
     is_one_graph,
     members,
 )
-from qgraph_qiskit.graphs.features import RESERVED_NAMES, Feature, as_name
+from qgraph_qiskit.graphs.features import RESERVED_NAMES, Feature, as_name, bounded_array
 from qgraph_qiskit.graphs.labelled import in_node_order
 from qgraph_qiskit.graphs.operators import Literal, is_operator
 
@@ -54,9 +54,10 @@ class Graph:
 
     name: str | None
     label: Any
+    # The categories of the graphs that it came with, from `with_categories`; empty if unknown.
+    declared: frozenset[str] = frozenset()
     _arcs: Feature
     _features: dict[str, Feature]
-    _declared: frozenset[str] = frozenset()
 
     def __init__(
         self,
@@ -74,9 +75,9 @@ class Graph:
                 f"got {type(data).__name__}, whose weights are fixed."
             )
         if is_operator(data):
-            self._declared = _ISING
+            self.declared = _ISING
         elif isinstance(data, Graph):
-            self._declared = data._declared
+            self.declared = data.declared
             data = Parts(data.nodes, data._arcs, data._features, data.name, data.label)
         parts = data if isinstance(data, Parts) else convert(data, weight)
         self._nodes = _checked_nodes(parts.nodes, nodes)
@@ -176,7 +177,7 @@ class Graph:
     @property
     def is_ising(self) -> bool:
         """Whether it was made from an Ising operator, so that the feature `h` is its fields."""
-        return self._declared >= _ISING
+        return self.declared >= _ISING
 
     @property
     def title(self) -> str:
@@ -219,6 +220,8 @@ class Graph:
             raise ValueError(
                 f"{name!r} of {self.title} takes {feature.order} indices, got {order}."
             )
+        if name != "x" and not categorical:
+            bounded_array(feature.values, f"The values of {name!r}")
         return feature.channel(category) if categorical else feature
 
     def with_features(self, features: Mapping[str, Any]) -> "Graph":
@@ -228,14 +231,15 @@ class Graph:
     def with_categories(self, channels: Iterable[str]) -> "Graph":
         """Return a copy on which channels like `element=N` read zero though no graph has them."""
         result = copy.copy(self)
-        result._declared = self._declared.union(channels)
+        # Many graphs may share one large set.
+        result.declared = self.declared.union(channels) if self.declared else frozenset(channels)
         return result
 
     def knows(self, channel: str) -> bool:
         """Return whether a category occurs here, in this graph's TU set, or has been declared."""
         base, _, category = channel.partition("=")
         feature = self._features.get(base)
-        return channel in self._declared or (
+        return channel in self.declared or (
             feature is not None
             and (category in (feature.categories or ()) or category in map(str, feature.span or ()))
         )
@@ -274,7 +278,7 @@ class Graph:
         features = {name: feature.renumbered(moves) for name, feature in self._features.items()}
         nodes = [self._nodes[i] for i in kept.tolist()]
         result = Graph(Parts(nodes, self._arcs.renumbered(moves), features, self.name, self.label))
-        return result.with_categories(self._declared) if self._declared else result
+        return result.with_categories(self.declared) if self.declared else result
 
     def permuted(self, order: ArrayLike) -> "Graph":
         """Return the relabelled graph whose adjacency is `adjacency[np.ix_(order, order)]`."""
@@ -393,7 +397,7 @@ def _converted(data: Any, where: str) -> Graph:
 
 @lru_cache(maxsize=256)
 def _numbered(num_nodes: int) -> tuple[int, ...]:
-    """One shared tuple for all graphs of a size, as large families would repeat it."""
+    """One shared tuple for all small graphs of a size, as large families would repeat it."""
     return tuple(range(num_nodes))
 
 
@@ -402,7 +406,7 @@ def _checked_nodes(
 ) -> tuple[Hashable, ...]:
     check_num_nodes(len(own))
     if given is None and own == range(len(own)):
-        return _numbered(len(own))
+        return _numbered(len(own)) if len(own) <= 1000 else tuple(own)
     nodes = tuple(own if given is None else given)
     if len(nodes) != len(own) or len(set(nodes)) != len(own):
         raise ValueError(

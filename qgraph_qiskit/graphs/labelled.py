@@ -9,6 +9,8 @@ import numpy as np
 
 from qgraph_qiskit.graphs.features import real_array
 
+_EDGE_COLUMNS = ({"source", "target"}, {"from", "to"}, {"src", "dst"}, {"weight"})
+
 
 def is_a(data: Any, module: str, *names: str) -> bool:
     """Return whether `data` is of one of a library's classes, without importing the library."""
@@ -48,7 +50,8 @@ def in_node_order(values: Any, nodes: Sequence[Hashable], what: str) -> Any:
 def frame_matrix(frame: Any) -> tuple[list[Hashable], np.ndarray]:
     """Return the nodes and weights of an adjacency matrix or a cross-tabulation."""
     rows, columns = list(frame.index), list(frame.columns)
-    if _unlabelled(rows) and {"source", "target"} <= {str(name).lower() for name in columns}:
+    keys = {re.sub(r"[\W_]|id$", "", str(name).lower()) for name in columns}
+    if _unlabelled(rows) and any(names <= keys for names in _EDGE_COLUMNS):
         raise ValueError(
             "This DataFrame lists edges. Pass networkx.from_pandas_edgelist(frame, edge_attr=True)."
         )

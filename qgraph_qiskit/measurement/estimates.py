@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 import numpy as np
 
 from qgraph_qiskit._util.checks import whole_number
-from qgraph_qiskit.graphs import Graph, as_graph
+from qgraph_qiskit.graphs import Graph, as_graph, check_categories
 from qgraph_qiskit.graphs.features import real_array
 from qgraph_qiskit.graphs.operators import is_operator
 from qgraph_qiskit.measurement import tables
@@ -269,7 +269,11 @@ class Estimates:
         return 1.0 if self.normalize else orbit.norm(self.graph)
 
     def _pair(self, key: Any) -> tuple[Any, Any]:
-        return self.combine(operator_orbits(key)) if is_operator(key) else self.evaluate([key])[0]
+        if is_operator(key):
+            return self.combine(operator_orbits(key))
+        if self.graph.declared:
+            check_categories([Orbit(key).input], [self.graph])
+        return self.evaluate([key])[0]
 
     def __getitem__(self, orbit: "Orbit | str | SparsePauliOp") -> Any:
         return self._pair(orbit)[0]

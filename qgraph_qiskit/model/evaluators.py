@@ -6,12 +6,13 @@ Both give a row for each graph, which holds an array for each orbit.
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import tee
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from qgraph_qiskit.encoding import Encoding
-from qgraph_qiskit.graphs import Graph, as_graphs, check_categories
+from qgraph_qiskit.graphs import Graph, as_graphs, check_categories, iter_graphs
 from qgraph_qiskit.measurement import Estimates, Shots, estimate
 from qgraph_qiskit.model.shifts import shift_rule, shifted_programs
 from qgraph_qiskit.model.version1 import shift_identities
@@ -40,15 +41,17 @@ class Categories:
         self._names = [name for name in inputs if name and "=" in name]
         self._met = not (check and self._names)
 
-    def check(self, graphs: Any) -> None:
-        """Refuse a misspelt category. A stream is not read ahead."""
-        if not self._met and not isinstance(graphs, Iterator):
-            check_categories(self._names, as_graphs(graphs))
+    def checked(self, graphs: Any) -> Any:
+        """Refuse a misspelt category. A stream is read ahead until each has been seen."""
+        if not self._met:
+            graphs, ahead = tee(graphs) if isinstance(graphs, Iterator) else (graphs, graphs)
+            check_categories(self._names, iter_graphs(ahead))
             self._met = True
+        return graphs
 
     def declared(self, graphs: list[Graph]) -> list[Graph]:
         """Return the graphs so that a run does not ask again."""
-        self.check(graphs)
+        self.checked(graphs)
         return [g.with_categories(self._names) for g in graphs] if self._names else graphs
 
 
@@ -112,8 +115,7 @@ class Computed:
         return simulation
 
     def _call(self, name: str, graphs: Any, angles: np.ndarray, *more: Any) -> Any:
-        self.categories.check(graphs)
-        request = self.encoding, graphs, angles, self.orbits, *more
+        request = self.encoding, self.categories.checked(graphs), angles, self.orbits, *more
         return getattr(self._simulation, name)(*request, normalize=self.normalize, **self.options)
 
 

@@ -272,6 +272,19 @@ def test_weights_that_would_overflow_are_refused(size):
             qg.Graph(data)
 
 
+def test_an_attribute_of_any_size_stays_in_the_digest_and_is_refused_when_read():
+    graph = qg.Graph(nx.Graph([(0, 1, {"capacity": 1.7e308})]))
+    assert graph.digest != qg.Graph(nx.path_graph(2)).digest
+    with pytest.raises(ValueError, match=r"'capacity' must be at most 1e\+100"):
+        qg.exact(qg.qaoa(1), graph)["capacity[i,j] Z[i] Z[j]"]
+
+
+@pytest.mark.parametrize("names", ["from to count", "Node1 Node2 Weight", "src_id dst_id n"])
+def test_a_square_frame_of_edges_is_no_matrix(names):
+    with pytest.raises(ValueError, match="lists edges"):
+        qg.Graph(pd.DataFrame([[0, 1, 2], [1, 2, 3], [2, 0, 4]], columns=names.split()))
+
+
 @pytest.mark.parametrize("scale", [1e99, 1e-99])
 def test_values_and_errors_do_not_depend_on_the_unit_of_weight(scale):
     x, orbit = oracles.random_graph(5, 0).adjacency, "x[i,j] Z[i] Z[j]"
@@ -291,7 +304,9 @@ def test_a_category_that_no_graph_of_the_call_has_is_refused():
         lambda: qg.sample(encoding, [carbon, carbon], backend="native"),
         lambda: qg.distinguish([carbon, carbon], encoding),
         lambda: qg.Model(qg.qaoa(1), [orbit])([carbon, carbon]),
+        lambda: qg.Model(qg.qaoa(1), [orbit])(iter([carbon, carbon])),
         lambda: qg.Model(encoding, ["Z"], backend="native")([carbon]),
+        lambda: qg.estimate(*qg.sample(qg.qaoa(1), carbon, backend="native"))["element=N[i] Z[i]"],
     ):
         with pytest.raises(ValueError, match=r"category 'element=N'.*element=C"):
             call()
@@ -300,3 +315,8 @@ def test_a_category_that_no_graph_of_the_call_has_is_refused():
     assert model([carbon, mixed])[0] == model([carbon])[0] == 1
     first, second = qg.sample(encoding, [carbon, mixed], [np.pi / 2], 5, "native")
     assert (qg.estimate(first)["Z"], qg.estimate(second)["Z"]) == (1, 0)
+    assert qg.estimate(first)["element=N[i] Z[i]"] == 0
+    assert qg.Model(encoding, ["Z"])(iter([carbon, mixed]), [np.pi / 2]).round(9).tolist() == [
+        [1],
+        [0],
+    ]
