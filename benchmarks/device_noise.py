@@ -46,7 +46,7 @@ def errors(enc: qg.Encoding, graph: nx.Graph) -> list[float]:
     exact = qg.exact(enc, graph)
     circuits = [preset(enc, graph, seed) for seed in PRESET_SEEDS]
     theirs = sample_circuits(circuits, SHOTS, "FakeBoston", seed=1, mitigate_readout=False)
-    (ours,) = qg.sample(enc, graph, shots=SHOTS, backend="FakeBoston", seed=1)
+    (ours,) = qg.sample(enc, graph, shots=SHOTS, backend="FakeBoston", seed=1, mitigate_gates=False)
     (ideal,) = qg.sample(enc, graph, shots=SHOTS, backend="native", seed=1)
     return [
         statistics.median(rms_error(qg.estimate(shots, graph), exact) for shots in theirs),

@@ -80,7 +80,7 @@ def audit(
     )
     found = local_values(measured, edges)
     signal = _signal(shots, graph, edges, found, known) if known else (math.nan, math.inf)
-    p_value = noise_p_value(shots, edges, known and known.values)
+    p_value = noise_p_value(shots, edges, found, known)
     circuit = None if backend is None else _Circuit(encoding, angles, shots, graph, backend)
     return Audit(
         *signal, p_value, level, shots, encoding, angles, measured, true, found, known, circuit
@@ -134,15 +134,15 @@ class Audit:
     @property
     def forecast_signal(self) -> float | None:
         """The signal that the backend's calibration promises; None without a backend."""
-        return self._circuit and self._circuit.signal
+        return self._circuit.signal if self._circuit else None
 
     @property
     def qubits(self) -> list[int] | None:
         """The physical qubit that each node was read from, if there was just one."""
-        placements = self.shots.metadata.get("qubits")
+        placements = self.shots.metadata.get("qubits", [])
         if np.shape(placements) == (1, self.shots.num_nodes):
-            return self.shots.metadata["qubits"][0]
-        return self._circuit and self._circuit.qubits
+            return placements[0]
+        return self._circuit.qubits if self._circuit else None
 
     @cached_property
     def suspects(self) -> tuple[Suspect, ...]:

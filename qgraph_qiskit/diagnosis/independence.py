@@ -3,18 +3,19 @@
 import numpy as np
 from scipy import stats
 
+from qgraph_qiskit.diagnosis.local import Local
 from qgraph_qiskit.measurement import Shots
 from qgraph_qiskit.measurement.bits import row_blocks, unpack
 
 # Crosstalk, drift and twirled readout correlate even noise by about this much.
 _STRAY = 0.007
-# Readout and relaxation may move a spin of pure noise this far from zero.
-_MOST_BIAS = 0.5
+# Readout and relaxation may move a spin of pure noise this far from zero; a twirl prevents it.
+_MOST_BIAS, _TWIRLED_BIAS = 0.5, 0.02
 # A pair is left out if the rarest of its four outcomes is expected less often than this.
 _FEWEST = 5
 
 
-def noise_p_value(shots: Shots, edges: np.ndarray, true: np.ndarray | None) -> float:
+def noise_p_value(shots: Shots, edges: np.ndarray, found: Local, known: Local | None) -> float:
     """Return the chance that noise looks at least this unlike noise.
 
     It joins three tests by Bonferroni's rule: for correlation between any two bits, for the
@@ -23,7 +24,8 @@ def noise_p_value(shots: Shots, edges: np.ndarray, true: np.ndarray | None) -> f
     Args:
         shots: The raw bits are read.
         edges: Shape (edges, 2).
-        true: Each node's Z and then each edge's ZZ, if they are known.
+        found: The values with readout corrected, as far as the shots allow.
+        known: The true values, if any.
     """
     n, count = shots.num_nodes, len(shots)
     sums, products = np.zeros(n), np.zeros((n, n))
@@ -38,14 +40,15 @@ def noise_p_value(shots: Shots, edges: np.ndarray, true: np.ndarray | None) -> f
     scores = np.divide(
         products / count - np.outer(means, means), scale, np.zeros((n, n)), where=usable
     )
-    found = [stats.chi2.sf((scores**2).sum(), usable.sum()) if usable.any() else 1.0]
-    if true is not None:
-        nodes = true[:n]
+    chances = [stats.chi2.sf((scores**2).sum(), usable.sum()) if usable.any() else 1.0]
+    if known is not None:
+        true, nodes = known.values, known.values[:n]
+        bias = _TWIRLED_BIAS if shots.ideal or shots.amplified else _MOST_BIAS
         expected = (true[n:] - nodes[edges].prod(axis=1)) * usable[*edges.T]
-        excess = nodes @ means - _MOST_BIAS * abs(nodes).sum()
+        excess = nodes @ found.values[:n] - bias * abs(nodes).sum()
         for total, size in (
             (expected @ scores[*edges.T], np.linalg.norm(expected)),
-            (excess * np.sqrt(count), np.linalg.norm(nodes)),
+            (excess, np.linalg.norm(nodes * found.errors[:n])),
         ):
-            found.append(stats.norm.sf(total / size) if size > 1e-9 else 1.0)
-    return float(min(len(found) * min(found), 1.0))
+            chances.append(stats.norm.sf(total / size) if size > 1e-9 else 1.0)
+    return float(min(len(chances) * min(chances), 1.0))

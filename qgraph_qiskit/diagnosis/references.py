@@ -105,9 +105,9 @@ class _Corrected:
         count = f"by {len(references)} reference{'s' * (len(references) > 1)}"
         self.notes = [f"{shots:,} shots", f"corrected {count}", *["approximate"] * self.approximate]
         true = np.array([item.known.values for item in references if item.known])
-        values, errors = np.moveaxis([item.found for item in references], 1, 0)
+        values, errors = np.array([item.found for item in references]).swapaxes(0, 1)
         power = (true**2).sum()
-        self._share = (true * values).sum() / power if power > 1e-12 else 0.0
+        self._share = float((true * values).sum() / power) if power > 1e-12 else 0.0
         if not self._share * power > _LEAST_SCORE * np.linalg.norm(true * errors):
             raise ValueError(
                 "The references show no signal to correct by. Take them at angles where the edges' "

@@ -48,7 +48,7 @@ def plot_placement(
     width, height = np.ptp(points, axis=0) + 1
     unit = min(0.5, 7.5 / max(width, height))
     figure = Figure(figsize=(unit * width + 2.6, max(unit * height + 0.9, 3)), layout="constrained")
-    ax = figure.subplots()
+    ax: Any = figure.subplots()
     uses = dict.fromkeys(errors, 0)
     for _, qubits in located(circuit.circuit):
         if len(qubits) == 2:
@@ -56,9 +56,12 @@ def plot_placement(
     counts, rates = np.array([*uses.values()]), np.array([*errors.values()])
     scale = _scale(figure, ax, rates, REDS, "Two-qubit gate error")
     widths = np.where(counts, 3 + 5 * counts / max(counts.max(), 1), 1.2)
-    style = {"linewidths": widths, "linestyles": np.where(rates < DEAD_ERROR, "-", ":").tolist()}
+    style: dict[str, Any] = {
+        "linewidths": widths,
+        "linestyles": np.where(rates < DEAD_ERROR, "-", ":").tolist(),
+    }
     ax.add_collection(
-        LineCollection(points[list(errors)], colors=_faded(scale, rates, counts), **style)
+        LineCollection(list(points[list(errors)]), colors=_faded(scale, rates, counts), **style)
     )
     misread = np.array([_error(target, "measure", (q,)) for q in range(target.num_qubits)])
     used = np.zeros(target.num_qubits, bool)

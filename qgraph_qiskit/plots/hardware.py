@@ -94,7 +94,7 @@ def plot_observable(
         _check_pairs(found, true)
         known, (values, errors) = _entries(true, orbit)[0], _entries(found, orbit)
         slope = f"\nslope {known @ values / (known @ known):.2f}" if known @ known > 1e-18 else ""
-        handles[_named(name, found) + slope] = _bars(ax, known, values, errors, marker)
+        handles[_named(name, found) + slope] = _bars(ax, known, (values, errors), marker)
     _diagonal(ax)
     ax.set(xlabel=f"True {formula(orbit)}", ylabel=f"Measured {formula(orbit)}")
     add_legend(figure, handles.values(), handles)
@@ -118,7 +118,7 @@ def plot_by_edge(measured: Estimates | Mapping[str, Estimates], true: Estimates)
     for marker, name, found in _series(measured, _listed):
         _check_pairs(found, [true])
         values, errors = np.array(local_values(found[0], edges))[:, graph.num_nodes :][:, order]
-        handles[_named(name, found)] = _bars(ax, places, values, errors, marker)
+        handles[_named(name, found)] = _bars(ax, places, (values, errors), marker)
     ax.axhline(0, color="grey", linewidth=0.8)
     ax.set(xlabel="Edge, by true value", ylabel=formula("Z[i] Z[j] -> i,j"))
     if len(edges) <= _MOST_TICKS:
@@ -149,11 +149,11 @@ def plot_by_depth(
     for marker, name, series in _series(measured, lambda given: dict(sorted(given.items()))):
         shared = [depth for depth in series if depth in true and abs(true[depth][orbit]) > 1e-9]
         _check_pairs([series[depth] for depth in shared], [true[depth] for depth in shared])
-        bars = _bars(left, list(series), *_entries([*series.values()], orbit), marker + "-")
+        bars = _bars(left, list(series), _entries([*series.values()], orbit), marker + "-")
         handles[_named(name, series.values())] = bars
         ratios = [np.divide(series[d].evaluate([orbit])[0], true[d][orbit]) for d in shared]
         shares, errors = np.reshape(ratios, (-1, 2)).T
-        _bars(right, shared, shares, abs(errors), marker + "-")
+        _bars(right, shared, (shares, abs(errors)), marker + "-")
     left.axhline(0, color="grey", linewidth=0.8)
     right.axhline(1, color="k", linewidth=0.8)
     right.axhline(0, color="grey", linewidth=0.8)
@@ -186,9 +186,9 @@ def plot_extrapolation(
         for table in (fit.curve(grid), fit.values, fit.errors)
     )
     factors, zeros = fit.factors.repeat(len(live)), np.zeros(len(live))
-    handles = {"measured": _bars(ax, factors, values.ravel(), errors.ravel(), "o")}
+    handles = {"measured": _bars(ax, factors, (values.ravel(), errors.ravel()), "o")}
     handles["fitted decay"] = ax.plot(grid, curves, "--", color="grey", linewidth=1, zorder=1)[0]
-    handles[described([measured])] = _bars(ax, zeros, *_entries([measured], orbit), "s")
+    handles[described([measured])] = _bars(ax, zeros, _entries([measured], orbit), "s")
     if true is not None:
         measured.check_reference(true)
         (handles["true"],) = ax.plot(zeros, _entries([true], orbit)[0], "k_", markersize=22)
@@ -203,7 +203,8 @@ def _figure(width: float = 7.2) -> tuple[Figure, Any]:
     return figure, figure.subplots()
 
 
-def _bars(ax: Any, x: Any, values: np.ndarray, errors: np.ndarray, style: str) -> Any:
+def _bars(ax: Any, x: Any, found: Any, style: str) -> Any:
+    values, errors = found
     size, alpha = (2.5, 0.7) if len(values) > _MOST_TICKS else (4.5, 1)
     return ax.errorbar(
         x, values, 2 * errors, fmt=style, markersize=size, alpha=alpha, elinewidth=size / 5

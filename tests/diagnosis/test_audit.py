@@ -52,6 +52,8 @@ def test_biased_noise_is_noise_and_has_no_signal(bias):
 def test_a_product_state_is_no_noise_and_other_angles_are_no_signal():
     call = qg.Encoding(["X"], "0"), nx.path_graph(5), [0.1]
     assert not qg.audit(spoilt(1, 0, *call), *call[::2], graph=call[1]).is_noise
+    (faint,) = qg.sample(*call[:2], [0.7], backend="FakeManila", seed=1)
+    assert not qg.audit(faint, call[0]).is_noise
     report = qg.audit(spoilt(1, 0), ENC, [0.0, 0.3], graph=GRAPH)
     assert np.isnan(report.signal) and not report.is_noise and "unknown" in repr(report)
 

@@ -86,6 +86,15 @@ def test_it_says_what_it_is_and_how_many_shots_a_precision_takes():
     found.check_reference(qg.exact(*call[:3]))
 
 
+def test_x_orbits_are_priced_in_their_own_basis():
+    call, options = (QAOA, nx.path_graph(4), ANGLES), {"backend": "native", "orbits": ["X", ZZ]}
+    needed = qg.plan(*call, **options).for_precision(0.005, "X")
+    (found,) = qg.submit(*call, needed.shots, **options).result()
+    assert found.stderr["X"] == pytest.approx(0.005, rel=0.1)
+    with pytest.raises(ValueError, match="does not sample 'Y'"):
+        qg.plan(*call, **options).for_precision(0.005, "Y")
+
+
 def test_bad_input():
     call = qg.qaoa(1), nx.path_graph(3), None
     with pytest.raises(ValueError, match="device with a calibration"):

@@ -127,7 +127,7 @@ class ForecastSource:
     @property
     def notes(self) -> list[str]:
         """What a reader of the results should know."""
-        rough = ["rough: too deep to follow each error"] if self.outlook.is_rough else []
+        rough = ["deep or heavy values rough"] if self.outlook.is_rough else []
         return [f"forecast for {self._name}", f"{self._shots:,} shots", "readout corrected", *rough]
 
     def families(self, max_weight: int | None) -> tuple[Families, Families]:

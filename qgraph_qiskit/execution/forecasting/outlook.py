@@ -40,7 +40,7 @@ _NARROW, _TRAJECTORIES, _GROUPS, _NARROW_SECONDS = 16, 8192, 16, 2.0
 _DRAWN, _DRAW_SECONDS = 22, 2.0
 # The effort for each node and edge, for each other string, and in all.
 _LOCAL_EFFORT, _EFFORT, _MOST_EFFORT = 50_000, 1_500, 10_000_000
-_MOST_STRINGS = 200_000
+_MOST_STRINGS, _HEAVIEST = 200_000, 6
 # Where paths were sampled, an engine's noiseless values correct them. It gets a moment if their
 # error is above the first of these, and far longer if it is above the second.
 _NEGLIGIBLE, _TOLERANCE = 1e-4, 2e-3
@@ -55,6 +55,8 @@ class Outlook:
         self._graph, self._edges = program.graph, edge_list(program.graph)
         self._known: dict[Orbit, Result] = {}
         self.is_rough = False
+        # The greatest weight at which paths have not yet proved too many.
+        self._heaviest = _HEAVIEST
 
     @cached_property
     def signal(self) -> float:
@@ -181,7 +183,9 @@ class Outlook:
                 "forecast without their noiseless values, and no engine gives those in "
                 f"{_ENGINE_SECONDS:.0f} s. plan() still shows the signal kept."
             ) from error
-        for orbit, value, doubt in zip(unsure, values, doubts or [0] * len(unsure), strict=True):
+        for orbit, value, doubt in zip(
+            unsure, values, doubts or map(np.zeros_like, values), strict=True
+        ):
             true, doubt = np.ravel(value), np.ravel(doubt)
             if (table := summed[orbit]) is None:
                 self.is_rough = True
@@ -196,13 +200,10 @@ class Outlook:
         """Return `_table` of an orbit's entries, or None if its paths are too many."""
         n, (nodes, _) = self._graph.num_nodes, orbit.assignments(self._graph)
         count = orbit.placements(n) * len(nodes)
+        is_heavy = orbit.weight > (2 if count > _MOST_STRINGS else self._heaviest)
         if orbit.weight == sum(orbit.counts) == 2 and count and self._pairs is not None:
             return _known(self._summed_pairs(orbit, self._pairs))
-        if (
-            count
-            and orbit.weight
-            and (self._pairs is None or (orbit.weight > 2 and count > _MOST_STRINGS))
-        ):
+        if count and orbit.weight and (self._pairs is None or (is_heavy)):
             return None
         strings = orbit.strings(self._graph)
         if not (count and orbit.weight and len(strings)):
@@ -210,10 +211,12 @@ class Outlook:
         elif orbit.weight <= 2 and self._pairs is not None:
             second = strings.qubits[:, 1] if orbit.weight == 2 else n
             table = self._pairs[:, strings.qubits[:, 0], second]
-        elif (sums := self._sampled(strings.qubits, _EFFORT)) is None:
-            return None
         else:
-            table = _table(sums)
+            distinct, which = np.unique(strings.qubits, axis=0, return_inverse=True)
+            if (sums := self._sampled(distinct, _EFFORT)) is None:
+                self._heaviest = min(self._heaviest, orbit.weight - 1)
+                return None
+            table = _table(sums)[:, which]
         matrix = self._sums(orbit, strings)
         kept = np.full(matrix.shape[0], table[2].mean() if len(strings) else 1.0)
         errors = np.sqrt(matrix.power(2) @ table[3:].T ** 2).T

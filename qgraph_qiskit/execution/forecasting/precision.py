@@ -55,10 +55,22 @@ def precision_of(
 ) -> Precision:
     """Price a run's circuits, given by task, for one standard error of an orbit."""
     precision, orbit = positive_number("precision", precision), Orbit(orbit)
-    firsts = [first for first, *_ in placed if first.task and not first.task.shift]
-    if not firsts or any(first.observables for first in firsts):
-        raise ValueError("Shots can be planned only for graphs that are sampled.")
-    variances, signals = zip(*(_variance(run, first, orbit) for first in firsts), strict=True)
+    letter = orbit.letters[:1] or "Z"
+    firsts = [
+        first
+        for first, *_ in placed
+        if first.task and not (first.task.shift or first.observables)
+        if set(first.task.basis or "Z") == {letter, *orbit.letters}
+    ]
+    if not firsts:
+        raise ValueError(
+            f"This run does not sample '{orbit}' in a single basis. Name an orbit of one letter "
+            "that it measures on every node."
+        )
+    # Its letter has been turned to Z.
+    pins, counts = orbit.pins.replace(letter, "Z"), (0, 0, sum(orbit.counts))
+    turned = Orbit.from_pattern(orbit.pattern._replace(pins=pins, counts=counts))
+    variances, signals = zip(*(_variance(run, first, turned) for first in firsts), strict=True)
     if (wanted := max(variances) / precision**2) > MAX_SHOTS:
         raise ValueError(
             f"A standard error of {precision:g} would take {wanted:.1e} shots of each graph, and "

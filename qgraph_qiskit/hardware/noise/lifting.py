@@ -14,7 +14,7 @@ from qiskit.synthesis import TwoQubitWeylDecomposition
 from qgraph_qiskit.encoding import Angle, Program, Rotation
 from qgraph_qiskit.encoding.states import InitialState
 from qgraph_qiskit.graphs import Graph
-from qgraph_qiskit.hardware.noise.steps import CZ, ROTATE, SX, TURN, Steps, rz_steps
+from qgraph_qiskit.hardware.noise.steps import CZ, ROTATE, SX, TURN, Step, Steps, rz_steps
 from qgraph_qiskit.symmetry import Strings
 
 # Uploaded angles may have single precision.
@@ -63,7 +63,7 @@ def unfolded(steps: Steps) -> Steps:
     passes = is_cz.sum() / max(is_cz[start:].sum(), 1)
     if passes % 2 != 1 or passes == 1:
         return steps
-    prefix = []
+    prefix: list[Step] = []
     for wire, (top, bottom) in enumerate(gate[:, 0] for gate in gates):
         polar = 2 * np.arctan2(abs(bottom), abs(top))
         azimuth = np.angle(bottom * top.conj()) * (abs(bottom * top) > _ROUNDING)
@@ -163,7 +163,7 @@ class _Layers:
     def program(self, read: np.ndarray) -> tuple[Program, np.ndarray]:
         """Return the program on the qubits that are read or coupled, and where `read` is."""
         kept = np.union1d(read, np.flatnonzero(self._depth >= 0))
-        operations = []
+        operations: list[Rotation] = []
         for turns, couplings in zip(self._turns, self._couplings, strict=True):
             table = np.array(couplings)
             pairs = Strings.merged("ZZ", kept.searchsorted(table[:, :2]), table[:, 2])

@@ -149,12 +149,12 @@ def _solve(
     for j in range(size):
         vector, subset = rows[active[j], 0], 1 << j
         for i in range(rank):
-            hit = -np.int64(vector & scratch[2, i] != 0)
+            hit = -int(vector & scratch[2, i] != 0)
             vector ^= scratch[0, i] & hit
             subset ^= scratch[1, i] & hit
         if vector:
             scratch[0, rank], scratch[1, rank], scratch[2, rank] = vector, subset, vector & -vector
-            hit = -np.int64(target & vector & -vector != 0)
+            hit = -int(target & vector & -vector != 0)
             target ^= vector & hit
             chosen ^= subset & hit
             rank += 1
