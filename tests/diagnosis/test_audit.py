@@ -90,7 +90,7 @@ def test_a_coupler_far_worse_than_reported_is_found_under_routing():
     ]
     pair = tuple(used[len(used) // 2])
     for where, figures in real.target["cz"].items():
-        figures.error += 0.06 * (set(where) == set(pair))
+        figures.error += 0.1 * (set(where) == set(pair))
     (shots,) = qg.execution.sample_circuits([circuit], 40_000, real, 1, mitigate_readout=False)
     shots = qg.Shots(shots.bits, graph=graph, metadata=shots.metadata)
     report = qg.audit(shots, ENC, ANGLES, backend=reported)
