@@ -62,6 +62,8 @@ def sample(
         initial_layout: The physical qubit on which each node starts. A graph of n nodes takes the
             first n.
         avoid_qubits: Physical qubits that no circuit may touch.
+        route_for: Observables whose forecast error to minimise in routing, in place of the whole
+            circuit's error.
         effort: Multiplies the length of the search for a short circuit.
         mode: "job", or "batch" or "session" to open one once everything is compiled.
         budget: The most seconds that the run may be billed, over all its resumptions.

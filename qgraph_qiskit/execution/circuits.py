@@ -15,7 +15,7 @@ from qgraph_qiskit._util.threads import map_chunks
 from qgraph_qiskit.encoding import Program, Rotation
 from qgraph_qiskit.execution.backends.base import STANDARD_GATES, Backend, Circuit
 from qgraph_qiskit.execution.mitigation.gates import usable_gates
-from qgraph_qiskit.execution.options import Options
+from qgraph_qiskit.execution.options import ROUTING, Options
 from qgraph_qiskit.execution.tasks import Task
 from qgraph_qiskit.hardware import (
     check_isa,
@@ -146,11 +146,8 @@ def _route(chunk: list[list[Task]], target: Target, options: Options) -> list[li
         if first.strings:
             flat = _translation(STANDARD_GATES).run(first.logical_circuit())
             return [[_transpiled(flat, target, options)]]
-        chosen = {
-            "placements": options.placements,
-            "any_basis": bool(first.basis),
-            **options.routing,
-        }
+        chosen = {name: getattr(options, name) for name in ("placements", *ROUTING)}
+        chosen["any_basis"] = bool(first.basis)
         compiled = compile_graph(first.encoding, first.graph, target, seed=_COMPILE_SEED, **chosen)  # type: ignore[arg-type]
         return [
             [c.bind(t.params, t.program if t.basis or t.shift else None) for c in compiled]

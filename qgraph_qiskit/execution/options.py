@@ -12,6 +12,8 @@ import numpy as np
 from qgraph_qiskit._util.checks import positive_number, whole_number
 from qgraph_qiskit.execution.mitigation import MITIGATIONS
 from qgraph_qiskit.hardware.device import qubit_numbers
+from qgraph_qiskit.symmetry.operators import orbits_from_dict, orbits_to_dict
+from qgraph_qiskit.symmetry.orbit import as_orbits
 
 StoreLike = str | os.PathLike[str] | bool | None
 
@@ -25,7 +27,12 @@ _CHOICES: dict[str, tuple[Any, ...]] = {
 # These belong to one call or one process, and a store does not keep them.
 _UNSTORED = ("backend", "store", "timeout", "progress", "mitigate")
 # The compiler's options, with their defaults. Keys and stores name only those that are set.
-ROUTING: dict[str, Any] = {"effort": 1.0, "initial_layout": None, "avoid_qubits": None}
+ROUTING: dict[str, Any] = {
+    "effort": 1.0,
+    "initial_layout": None,
+    "avoid_qubits": None,
+    "route_for": None,
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,6 +56,7 @@ class Options:
     effort: float = 1.0
     initial_layout: Any = None
     avoid_qubits: Any = None
+    route_for: Any = None
     mode: str = "job"
     budget: float | None = None
     timeout: float | None = None
@@ -89,6 +97,8 @@ class Options:
         checked["initial_layout"] = qubit_numbers("initial_layout", self.initial_layout)
         avoided = qubit_numbers("avoid_qubits", self.avoid_qubits)
         checked["avoid_qubits"] = tuple(sorted(set(avoided))) if avoided else None
+        read = orbits_from_dict if isinstance(self.route_for, dict) else as_orbits
+        checked["route_for"] = None if self.route_for is None else read(self.route_for) or None
         checked["seed"] = _plain_seed(self.seed)
         for name, value in checked.items():
             object.__setattr__(self, name, value)
@@ -97,6 +107,7 @@ class Options:
     def routing(self) -> dict[str, Any]:
         """The compiler's keywords that were set, as JSON data."""
         given = {name: getattr(self, name) for name in ROUTING}
+        given["route_for"] = self.route_for and orbits_to_dict(self.route_for)
         return {
             name: list(value) if isinstance(value, tuple) else value
             for name, value in given.items()

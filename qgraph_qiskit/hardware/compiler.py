@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -22,10 +23,11 @@ from qgraph_qiskit.hardware.cost import circuit_cost, measured_qubits
 from qgraph_qiskit.hardware.device import Device, as_device
 from qgraph_qiskit.hardware.isa import check_isa
 from qgraph_qiskit.hardware.preset import Preset, logical_circuit, symmetric_preparation, transpiled
-from qgraph_qiskit.hardware.routing.network import PHASE
 from qgraph_qiskit.hardware.routing.synthesis import Routed
+from qgraph_qiskit.symmetry.orbit import Orbit, Orbits, as_orbits
 
 _PRESET_SEEDS = 3
+_AIMED_SEEDS = 2
 _PLACEMENT_TRIES = 6
 
 _planned: Memo[list[Routed | Preset]] = Memo(lambda plans: sum(plan.nbytes for plan in plans))
@@ -70,6 +72,7 @@ def compile_circuit(
     effort: float = 1.0,
     initial_layout: Iterable[int] | None = None,
     avoid_qubits: Iterable[int] | None = None,
+    route_for: Orbits | None = None,
 ) -> QuantumCircuit:
     """Return a measured circuit that a device can run. Classical bit i is node i.
 
@@ -85,6 +88,7 @@ def compile_circuit(
         effort: Multiplies the length of the search.
         initial_layout: The physical qubit on which each node starts. A longer list is cut.
         avoid_qubits: Physical qubits that the circuit must not touch.
+        route_for: Observables whose forecast error to minimise, in place of the whole circuit's.
 
     Example:
         >>> import networkx as nx
@@ -99,6 +103,7 @@ def compile_circuit(
         "effort": effort,
         "initial_layout": initial_layout,
         "avoid_qubits": avoid_qubits,
+        "route_for": route_for,
     }
     (compiled,) = compile_graph(
         encoding, graph, backend, seed=seed, unbound=params is None, **options
@@ -116,6 +121,7 @@ def compile_graph(
     effort: float = 1.0,
     initial_layout: Iterable[int] | None = None,
     avoid_qubits: Iterable[int] | None = None,
+    route_for: Orbits | None = None,
     unbound: bool = False,
     any_basis: bool = False,
 ) -> list[Compiled]:
@@ -132,6 +138,7 @@ def compile_graph(
         effort: Multiplies the length of the search.
         initial_layout: As for `compile_circuit`.
         avoid_qubits: As for `compile_circuit`.
+        route_for: As for `compile_circuit`. It decides the first placement.
         unbound: Compare the candidates with unbound angles, not at the default ones.
         any_basis: Route also the last layers that Z measurements cannot see, for `bind` to be
             given programs in other bases.
@@ -145,7 +152,10 @@ def compile_graph(
     start = device.sites(initial_layout, graph.num_nodes)
     if start is not None and placements > 1:
         raise ValueError(f"initial_layout is one placement, got placements={placements}.")
-    request = _Request(_checked(encoding), graph, device, float(effort), unbound, any_basis, start)
+    orbits = () if route_for is None else as_orbits(route_for)
+    request = _Request(
+        _checked(encoding), graph, device, float(effort), unbound, any_basis, start, orbits
+    )
     key = (request, int(seed) % 2**63, placements)
     return [Compiled(encoding, plan) for plan in _planned.get(key, lambda: _plans(*key))]
 
@@ -172,6 +182,7 @@ class _Request:
     unbound: bool
     any_basis: bool
     start: tuple[int, ...] | None
+    route_for: tuple[Orbit, ...]
 
     @property
     def layout(self) -> list[int] | None:
@@ -191,6 +202,8 @@ def _plans(request: _Request, seed: int, placements: int) -> list[Routed | Prese
     if not device.has_couplers:
         return [Preset(program, device, seed, crowding, layout=request.layout)] * placements
     plans = [_best(request, program, seed, crowding)]
+    if request.route_for:
+        plans[0] = _aimed(request, plans[0], seed, crowding)
     taken: list[list[int]] = []
     while len(plans) < placements:
         taken.append(_sites(plans[-1], request))
@@ -208,7 +221,7 @@ def _best(request: _Request, program: Program, seed: int, crowding: np.ndarray) 
         return circuit_cost(circuit, device.target).loss
 
     losses: dict[Routed | Preset, float] = {}
-    if routed := _routed(request, program, seed, crowding):
+    if routed := next(_routed(request, program, seed, crowding), None):
         losses[routed] = loss(routed.circuit(params))
         logical = logical_circuit(program, params)
         rival = transpiled(logical, device.target, seed, initial_layout=request.layout)
@@ -238,7 +251,7 @@ def _another(
         for attempt in range(_PLACEMENT_TRIES):
             offset = attempt and attempt + len(taken) * _PLACEMENT_TRIES
             if isinstance(best, Routed) and (
-                routed := _routed(request, best.program, seed + offset, crowding)
+                routed := next(_routed(request, best.program, seed + offset, crowding), None)
             ):
                 yield routed
             else:
@@ -261,34 +274,54 @@ def _another(
     return min(repeats, key=repeats.__getitem__)
 
 
-def _routed(request: _Request, program: Program, seed: int, crowding: np.ndarray) -> Routed | None:
-    """Return the router's candidate, or None for a program that it does not handle."""
-    from qgraph_qiskit.hardware.routing.rewriting import shortened  # Loads Numba.
-    from qgraph_qiskit.hardware.routing.search import Problem, route
+def _routed(
+    request: _Request, program: Program, seed: int, crowding: np.ndarray, **changes: Any
+) -> Iterator[Routed]:
+    """Yield the router's candidates, best first; none for a program that it does not handle."""
+    from qgraph_qiskit.hardware.routing.rewriting import Use, routings  # Loads Numba.
+    from qgraph_qiskit.hardware.routing.search import Problem
 
     device, edges = request.device, interactions(program)
     if edges is None:
-        return None
+        return
     blocks = to_blocks(program, request.params)
     counts = [len(block.edges) for block in blocks if block.edges]
-    use: Any = {"layers": len(counts), "fresh": starts_fresh(program, blocks)}
+    fresh, whole = starts_fresh(program, blocks), set(counts) == {len(edges)}
     problem = Problem(
         edges, program.num_qubits, device.lattice, seed, request.effort, request.start
     )
-    opening = network = route(problem, crowding=crowding, **use)
-    method = "parity network" if PHASE in network.gates[:, 0] else "swap network"
-    # A rewritten network costs as much for a layer with few of its edges as for one with all.
-    if set(counts) == {len(edges)}:
-        movable = request.start is None and not crowding.any()
-        opening, network = shortened(
-            problem, network, fusing=not request.unbound, movable=movable, **use
-        )
-    preparation = None
-    if program.initial_state.name == "dicke":
-        preparation = symmetric_preparation(program, device, network.start, seed)
-        if preparation is None:
-            return None
-    return Routed(program, device, network, edges, preparation, method, opening)
+    use = Use(len(counts), fresh, not request.unbound, whole)
+    for opening, network, method in routings(
+        dataclasses.replace(problem, **changes), use, crowding
+    ):
+        preparation = None
+        if program.initial_state.name == "dicke":
+            preparation = symmetric_preparation(program, device, network.start, seed)
+            if preparation is None:
+                continue
+        yield Routed(program, device, network, edges, preparation, method, opening)
+
+
+def _aimed(
+    request: _Request, best: Routed | Preset, seed: int, crowding: np.ndarray
+) -> Routed | Preset:
+    """Return the plan with the least forecast error of the observables: that or a new one."""
+    from qgraph_qiskit.hardware.aiming import Aim  # Loads Numba.
+
+    program, params = best.program, request.encoding.default_params
+    pairs = np.array(interactions(program) or (), np.int64).reshape(-1, 2)
+    aim = Aim(request.route_for, request.graph, pairs, request.device)
+    if not (len(aim.strings) and isinstance(best, Routed)):
+        return best
+    seconds = circuit_cost(best.circuit(params), request.device.target).duration
+    layers = sum(bool(block.edges) for block in to_blocks(program, params))
+    changes = {"lattice": aim.lattice(seconds), "care": aim.care(layers)}
+    searches = (
+        _routed(request, program, seed + k, crowding, **changes) for k in range(_AIMED_SEEDS)
+    )
+    return min(
+        [best, *itertools.chain(*searches)], key=lambda plan: aim.error(plan.circuit(params))
+    )
 
 
 def _preset(request: _Request, program: Program, seed: int, crowding: np.ndarray) -> Preset:

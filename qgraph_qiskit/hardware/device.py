@@ -60,11 +60,13 @@ class Lattice:
         link: (N, N) price of one CNOT; infinite between uncoupled sites.
         meet: (N, N) price of one ZZ rotation; infinite between uncoupled sites.
         readout: (N,) price of a measurement.
+        unit: Minus the logarithm of the fidelity that a price of 1 stands for.
     """
 
     link: np.ndarray
     meet: np.ndarray
     readout: np.ndarray
+    unit: float = 1.0
 
     @cached_property
     def degree(self) -> np.ndarray:
@@ -139,7 +141,7 @@ class Device:
         coupled = np.isfinite(link)
         unit = np.median(link[coupled]) if coupled.any() else 1.0
         readout = self._losses("measure")[self.qubits]
-        return Lattice(link / unit, np.where(coupled, meet, np.inf) / unit, readout / unit)
+        return Lattice(link / unit, np.where(coupled, meet, np.inf) / unit, readout / unit, unit)
 
     @cached_property
     def working_target(self) -> Target:

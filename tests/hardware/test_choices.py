@@ -4,6 +4,7 @@ import networkx as nx
 import numpy as np
 import pytest
 from qiskit import QuantumCircuit
+from qiskit.quantum_info import Statevector
 
 import qgraph_qiskit as qg
 from qgraph_qiskit.execution import sample_circuits
@@ -72,6 +73,7 @@ def test_a_run_follows_them_and_keeps_its_shots_apart(tmp_path):
     placed, qubits = run(initial_layout=[2, 3, 4])
     assert placed != plain and qubits == [2, 3, 4]
     assert qg.open_run(tmp_path, placed).options.initial_layout == (2, 3, 4)
+    assert qg.open_run(tmp_path, run(route_for=ISING)[0]).options.route_for == (qg.Orbit(ISING),)
     assert sorted(run(avoid_qubits={3, 4})[1]) == [0, 1, 2]
 
 
@@ -84,3 +86,31 @@ def test_models_and_circuits_take_them_too():
     circuit.measure_all()
     (shots,) = sample_circuits([circuit], 8, "FakeManila", initial_layout=[4, 3])
     assert list(shots.metadata["qubits"][0]) == [4, 3]
+
+
+def test_routing_for_one_edge_lowers_its_error():
+    graph = nx.barabasi_albert_graph(20, 2, seed=4)
+    mark, edge = np.zeros((20, 20)), list(graph.edges)[-1]
+    mark[edge] = 1
+    graph = qg.Graph(nx.to_numpy_array(graph), features={"mark": mark})
+    observable, arguments = "mark[i,j] Z[i] Z[j]", (qg.qaoa(1), graph, [0.15, -0.39])
+    true = qg.exact(*arguments)[observable]
+    plain, aimed = (
+        qg.forecast(*arguments, "FakeBoston", effort=0.3, route_for=orbits)[observable]
+        for orbits in (None, observable)
+    )
+    assert abs(aimed - true) < 0.8 * abs(plain - true)
+
+
+@pytest.mark.parametrize("orbits", [ISING, ["Z[i] -> i", "X^2", "Y[i] -> i"], "Z^9"])
+@pytest.mark.parametrize("encoding", [qg.extended_qaoa(2), THREE_BODY])
+def test_routing_for_observables_keeps_the_distribution(encoding, orbits):
+    graph, params = nx.wheel_graph(5), encoding.default_params
+    circuit = qg.compile_circuit(
+        encoding, graph, "FakeManila", params, effort=0.05, route_for=orbits
+    )
+    found = Statevector(circuit.remove_final_measurements(inplace=False))
+    expected = Statevector(encoding.circuit(graph, params).decompose())
+    np.testing.assert_allclose(
+        found.probabilities(measured_qubits(circuit)), expected.probabilities(), atol=1e-8
+    )

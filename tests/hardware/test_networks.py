@@ -9,7 +9,7 @@ from qgraph_qiskit.hardware.routing.comb import comb_network
 from qgraph_qiskit.hardware.routing.lowering import lowered
 from qgraph_qiskit.hardware.routing.network import CNOT, PHASE, SWAP, ZZ, ZZ_SWAP
 from qgraph_qiskit.hardware.routing.parity import line, parity_network
-from qgraph_qiskit.hardware.routing.rewriting import shortened
+from qgraph_qiskit.hardware.routing.rewriting import Use, routings
 from qgraph_qiskit.hardware.routing.search import Problem, route
 
 
@@ -48,7 +48,8 @@ def test_routes_on_large_devices(graph, device, effort):
     lattice, edges = as_device(device).lattice, tuple(graph.edges)
     crowding = np.zeros((len(graph), len(lattice.link)))
     problem = Problem(edges, len(graph), lattice, 0, effort)
-    assert_serves(route(problem, layers=2, fresh=True, crowding=crowding), edges, lattice)
+    for network in route(problem, layers=2, fresh=True, crowding=crowding):
+        assert_serves(network, edges, lattice)
 
 
 @pytest.mark.parametrize("density", [0.3, 0.7, 1])
@@ -72,8 +73,10 @@ def test_combs_serve_all_pairs_in_fewer_gates_than_a_line(num_nodes, device):
 
 def test_rewriting_serves_the_same_edges_in_fewer_gates():
     lattice, graph = as_device("FakeBoston").lattice, nx.gnp_random_graph(40, 0.1, seed=3)
-    problem, use = Problem(tuple(graph.edges), 40, lattice, 0, 0.2), {"layers": 2, "fresh": False}
-    network = route(problem, crowding=np.zeros((40, len(lattice.link))), **use)
-    _, shorter = shortened(problem, network, fusing=True, movable=True, **use)
+    problem, crowding = Problem(tuple(graph.edges), 40, lattice, 0, 0.2), np.zeros((40, 155))
+    plain, shorter = (
+        routings(problem, Use(2, False, True, whole), crowding)[0].network
+        for whole in (False, True)
+    )
     assert_serves(shorter, problem.edges, lattice)
-    assert len(shorter.gates) < len(lowered(network, lattice, fresh=False).gates)
+    assert len(shorter.gates) < len(lowered(plain, lattice, fresh=False).gates)

@@ -26,14 +26,16 @@ class Prices(NamedTuple):
         meet: (N, N) price of serving an edge between two sites.
         hop: (N, N) price of a CNOT; zero on the diagonal.
         end: (N,) price of a node's starting or ending at a site.
-        shares: What a node, and a blank, pays for a swap, in CNOTs.
+        shares: (N,) what each token pays for a swap, in CNOTs.
+        care: (N,) multiplies what a token pays for its edges and ends; zero for a blank.
         usual_meet: Price of serving an edge on a typical coupler.
     """
 
     meet: np.ndarray
     hop: np.ndarray
     end: np.ndarray
-    shares: tuple[float, float]
+    shares: np.ndarray
+    care: np.ndarray
     usual_meet: float
     neighbours: np.ndarray
     degree: np.ndarray
@@ -126,9 +128,11 @@ def _fare(
     start: int,
     stop: int,
     share: float,
+    care: float,
 ) -> float:
-    """Return how much more a node than a blank pays for this part of a token's path."""
+    """Return the price of this part of a token's path, at such a share and care."""
     fare = (start == 0) * end[path[token, 0]] + (stop == path.shape[1]) * end[path[token, stop - 1]]
+    fare *= care
     for t in range(start + 1, stop):
         fare += share * hop[path[token, t - 1], path[token, t]]
     return fare
@@ -152,6 +156,7 @@ def _reweigh(
             paid[edge] = prices.usual_meet + weight[edge] * (paid[edge] - APART)
         else:
             weight[edge] = max(least, weight[edge] - growth / 5)
+        paid[edge] *= (prices.care[pairs[edge, 0]] + prices.care[pairs[edge, 1]]) / 2
     return paid
 
 
@@ -173,7 +178,7 @@ def anneal(
     after each temperature that leaves it unserved, so that stubborn edges get their way.
     If `pinned`, the first placement stays.
     """
-    meet, hop, end, (node_share, blank_share), usual, neighbours, degree = prices
+    meet, hop, end, shares, care, usual, neighbours, degree = prices
     pairs, first, other, number, num_nodes = edges
     times = path.shape[1]
     holder = np.empty((times, len(path)), np.int64)
@@ -197,12 +202,12 @@ def anneal(
             if not (_can_cut(path, meet, a, b, start) and _can_cut(path, meet, a, b, stop)):
                 continue
             # The move stands if the edges' new prices fit into the slack.
-            share = node_share if b < num_nodes else blank_share
             tolls = _toll(path, hop, a, b, start) + _toll(path, hop, a, b, stop)
-            slack = allowance(state, temperature) - (node_share + share) * tolls
-            if b >= num_nodes:
-                slack += _fare(path, hop, end, a, start, stop, node_share - share)
-                slack -= _fare(path, hop, end, b, start, stop, node_share - share)
+            slack = allowance(state, temperature) - (shares[a] + shares[b]) * tolls
+            if care[a] != care[b]:
+                more = shares[a] - shares[b], care[a] - care[b]
+                slack += _fare(path, hop, end, a, start, stop, more[0], more[1])
+                slack -= _fare(path, hop, end, b, start, stop, more[0], more[1])
             for token in (a, b):
                 for k in range(first[token], first[token + 1]):
                     if token == a or other[k] != a:
@@ -214,6 +219,7 @@ def anneal(
                         price = _edge_price(path, meet, token, other[k])
                         if price >= APART:
                             price = usual + weight[number[k]] * (price - APART)
+                        price *= (care[token] + care[other[k]]) / 2
                         trial[number[k]] = price
                         slack -= price
             if slack < 0:

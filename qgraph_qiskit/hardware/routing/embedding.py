@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from qgraph_qiskit.hardware.device import Lattice
 
@@ -15,6 +16,7 @@ def best_sites(
     lattice: Lattice,
     crowding: np.ndarray,
     present: np.ndarray | None,
+    care: ArrayLike = 1.0,
 ) -> np.ndarray | None:
     """Return distinct sites for the wires, coupled wherever the wires are joined, or None.
 
@@ -25,9 +27,10 @@ def best_sites(
         crowding: (n, N) how often each node has been measured on each site in other placements.
             Each repeat costs about as much as all of a node's gates.
         present: (W,) sites that are known to fit, kept unless better ones are found.
+        care: (n,) multiplies the price of each node's measurement.
     """
     own = np.zeros((len(uses), len(lattice.link)))
-    own[measured] = lattice.readout + crowding * (10 + uses.sum() / len(measured))
+    own[measured] = np.outer(care, lattice.readout) + crowding * (10 + uses.sum() / len(measured))
     first, second = np.nonzero(np.triu(uses))
 
     def total(sites: np.ndarray) -> float:

@@ -7,13 +7,15 @@ these is written down here: `windows` finds them.
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from qgraph_qiskit.hardware.device import Lattice
 from qgraph_qiskit.hardware.routing import windows
 from qgraph_qiskit.hardware.routing.lowering import lowered, phased
-from qgraph_qiskit.hardware.routing.network import CNOT, ZZ, Network
-from qgraph_qiskit.hardware.routing.search import Problem
+from qgraph_qiskit.hardware.routing.network import CNOT, PHASE, ZZ, Network
+from qgraph_qiskit.hardware.routing.search import Problem, route
 from qgraph_qiskit.hardware.routing.windows import (
     CONTROL,
     FIXED,
@@ -24,67 +26,72 @@ from qgraph_qiskit.hardware.routing.windows import (
     Grid,
 )
 
+# Networks dearer than the best by more than this factor are not worth shortening.
+_HOPEFUL = 1.06
 _MOVES = 700
 _ROUNDS = 40
 _HEAT = 0.6, 0.08
 _SLACK = 0.1
 
 
-def shortened(
-    problem: Problem,
-    network: Network,
-    *,
-    layers: int,
-    fresh: bool,
-    fusing: bool,
-    movable: bool,
-) -> tuple[Network, Network]:
-    """Return a network for the first layer, and one for the others, which ends where that does.
+class Routing(NamedTuple):
+    """A network for the first layer, and one that ends where that does, for all the others."""
 
-    Args:
-        problem: What was routed.
-        network: The result.
+    opening: Network
+    network: Network
+    method: str
+
+
+class Use(NamedTuple):
+    """How a network will be used.
+
+    Attributes:
         layers: How many times it will run.
-        fresh: Whether the first layer acts on the uniform superposition, as it then must.
-        fusing: Whether the angles will be known, so that ZZ gates fuse across a mixer.
-        movable: Whether the nodes may start and end on each other's sites.
+        fresh: Whether the first layer acts on the uniform superposition, as the opening then must.
+        bound: Whether the angles will be known, so that ZZ gates fuse across a mixer.
+        whole: Whether every layer needs the full price of every edge. If not it is left as it is,
+            since a rewritten network cannot spare the gates of one edge.
     """
-    pairs, lattice = problem.pairs, problem.lattice
-    rng, ending = np.random.default_rng(problem.seed), PERMUTED if movable else FIXED
 
-    def improved(opening: bool, endings: tuple[int, int]) -> Network:
-        spelled = lowered(network, lattice, fresh=opening)
-        count = np.count_nonzero(spelled.gates[:, 0] == CNOT)
-        if count < 3 or ZZ in spelled.gates[:, 0]:
-            return spelled
-        fused = fusing and layers > 2 and not opening, fusing and layers > 1
-        moves = int(problem.effort * _MOVES * min(count, 50 * count**0.5))
-        return _rewritten(spelled, pairs, lattice, endings, fused, moves, rng)
-
-    if not fresh:
-        network = improved(False, (ending, ending))
-        return network, network
-    return improved(True, (OPEN, FIXED)), improved(
-        False, (ending, FIXED)
-    ) if layers > 1 else network
+    layers: int
+    fresh: bool
+    bound: bool
+    whole: bool
 
 
-def _rewritten(
-    network: Network,
-    pairs: np.ndarray,
-    lattice: Lattice,
-    endings: tuple[int, int],
-    fused: tuple[bool, bool],
-    moves: int,
-    rng: np.random.Generator,
-) -> Network:
-    """Anneal a network of CNOT and PHASE gates.
+def routings(problem: Problem, use: Use, crowding: np.ndarray) -> list[Routing]:
+    """Route, shorten the networks that may yet turn out best, and return those, cheapest first."""
+    prices = route(problem, layers=use.layers, fresh=use.fresh, crowding=crowding)
+    ending = PERMUTED if problem.start is None and not crowding.any() else FIXED
+    rng, found = np.random.default_rng(problem.seed), []
+    for network, price in prices.items():
+        if price > _HOPEFUL * min(prices.values()):
+            break
+        method = "parity network" if PHASE in network.gates[:, 0] else "swap network"
+        opening = closed = network
+        if use.whole and use.fresh:
+            opening, change = _shortened(network, problem, use, (OPEN, FIXED), rng)
+            price += change
+        if use.whole and use.layers > use.fresh:
+            endings = ending, FIXED if use.fresh else ending
+            closed, change = _shortened(network, problem, use, endings, rng)
+            price += change * (use.layers - use.fresh)
+        found.append((price, Routing(opening if use.fresh else closed, closed, method)))
+    return [routing for _, routing in sorted(found, key=lambda item: item[0])]
 
-    `endings` says what may change at its start and at its end, and `fused` whether to keep the ZZ
-    gates there.
-    """
+
+def _shortened(
+    network: Network, problem: Problem, use: Use, endings: tuple[int, int], rng: np.random.Generator
+) -> tuple[Network, float]:
+    """Return a network annealed, and the change in its price. `endings` are for start and end."""
+    pairs, lattice, opening = problem.pairs, problem.lattice, endings[0] == OPEN
+    network = lowered(network, lattice, fresh=opening)
+    fused = use.bound and use.layers > 2 and not opening, use.bound and use.layers > 1
     # All that follows runs backwards, from the end, where each site holds one node or blank.
     cnots = network.gates[network.gates[:, 0] == CNOT, 1:3][::-1].tolist()
+    if len(cnots) < 3 or ZZ in network.gates[:, 0]:
+        return network, 0.0
+    moves = int(problem.effort * _MOVES * min(len(cnots), 30 * len(cnots) ** 0.5))
     grid, nodes = _grid(cnots, network, pairs, lattice, rng)
     for slots, keep in zip((slice(None, None, -1), slice(None)), fused, strict=True):
         if keep:
@@ -95,17 +102,17 @@ def _rewritten(
         change += windows.rewrite(grid, *prices, ending, temperature, moves // _ROUNDS, state)
         grid = Grid(*(np.ascontiguousarray(array[:, ::-1]) for array in grid[:3]), *grid[3:])
     if change >= 0:
-        return network
+        return network, 0.0
     end = (grid.held[:, 0] == nodes[:, None]).argmax(axis=1)
     times, targets = np.nonzero(grid.role.T & TARGET)
     # The phases follow exact parities, so that no clash of keys goes unseen.
     cnots = np.column_stack([grid.mate[targets, times], targets]).tolist()
     gates, held = phased(cnots, end, pairs, blanks=network.blanks)
-    if endings[0] == OPEN:
+    if opening:
         start = np.flatnonzero(held)
     else:
         start = np.array([held.index(1 << node) for node in range(len(end))])
-    return Network(np.ascontiguousarray(gates[::-1]), start, end, network.blanks)
+    return Network(np.ascontiguousarray(gates[::-1]), start, end, network.blanks), change
 
 
 def _grid(

@@ -32,6 +32,7 @@ class Problem:
     Attributes:
         start: The site on which each node must start, if that is given.
         blanks: Whether the sites without a node are known to be in |0>.
+        care: How much the gates on each node matter, if not all alike.
     """
 
     edges: tuple[tuple[int, int], ...]
@@ -41,6 +42,7 @@ class Problem:
     effort: float
     start: tuple[int, ...] | None = None
     blanks: bool = True
+    care: tuple[float, ...] | None = None
 
     @property
     def pairs(self) -> np.ndarray:
@@ -48,8 +50,10 @@ class Problem:
         return np.array(self.edges, np.int64).reshape(-1, 2)
 
 
-def route(problem: Problem, *, layers: int, fresh: bool, crowding: np.ndarray) -> Network:
-    """Return the cheapest network found, on the best sites for its shape.
+def route(
+    problem: Problem, *, layers: int, fresh: bool, crowding: np.ndarray
+) -> dict[Network, float]:
+    """Return some networks with their prices, cheapest first, each on the best sites for it.
 
     Args:
         problem: Its search is cached.
@@ -66,9 +70,9 @@ def route(problem: Problem, *, layers: int, fresh: bool, crowding: np.ndarray) -
 
     use = (problem, min(layers, 3), fresh)
     shapes = _shaped.get(use, partial(_shapes, *use))
-    if problem.start is not None:
-        return min(shapes, key=total)
-    return min((_settle(shape, lattice, layers, crowding) for shape in shapes), key=total)
+    if problem.start is None:
+        shapes = [_settle(shape, problem, layers, crowding) for shape in shapes]
+    return dict(sorted(((shape, total(shape)) for shape in shapes), key=lambda item: item[1]))
 
 
 def _shapes(problem: Problem, layers: int, fresh: bool) -> list[Network]:
@@ -170,7 +174,9 @@ def _annealer(problem: Problem, rng: np.random.Generator) -> SwapSearch:
     # Two nodes share three CNOTs; moving onto a blank takes two.
     shares, pinned = (1.5, 0.5 if problem.blanks else 1.5), problem.start is not None
     graph = problem.pairs, problem.num_nodes
-    return SwapSearch(problem.lattice, *graph, shares=shares, pinned=pinned, rng=rng)
+    return SwapSearch(
+        problem.lattice, *graph, shares=shares, care=problem.care, pinned=pinned, rng=rng
+    )
 
 
 def _start(problem: Problem, moves: int, rng: np.random.Generator) -> tuple[float, np.ndarray]:
@@ -187,15 +193,20 @@ def _start(problem: Problem, moves: int, rng: np.random.Generator) -> tuple[floa
     return price(network, problem.lattice, layers=2, fresh=False), path
 
 
-def _settle(network: Network, lattice: Lattice, layers: int, crowding: np.ndarray) -> Network:
+def _settle(network: Network, problem: Problem, layers: int, crowding: np.ndarray) -> Network:
     """Move a network to its best sites."""
     wires = np.unique([*network.start, *network.end, *network.gates[:, 1:3].ravel()])
     wire_of = np.zeros(wires.max() + 1, np.int64)
     wire_of[wires] = np.arange(len(wires))
     shape = network.moved(wire_of)
     uses = np.zeros((len(wires), len(wires)))
-    counts = [layers * _CNOTS[kind] for kind in shape.gates[:, 0].tolist()]
-    np.add.at(uses, (shape.gates[:, 1], shape.gates[:, 2]), counts)
+    care = np.zeros(len(wires))
+    care[shape.start] = problem.care or 1
+    for kind, p, q, _ in shape.gates.tolist():
+        # A blank has no care of its own.
+        uses[p, q] += layers * _CNOTS[kind] * (care[p] + care[q]) / (1 + (care[p] * care[q] > 0))
+        if kind in (SWAP, ZZ_SWAP):
+            care[p], care[q] = care[q], care[p]
     measured = shape.end if layers % 2 else shape.start
-    sites = best_sites(uses + uses.T, measured, lattice, crowding, wires)
+    sites = best_sites(uses + uses.T, measured, problem.lattice, crowding, wires, problem.care or 1)
     return shape.moved(wires if sites is None else sites)

@@ -18,6 +18,7 @@ class SwapSearch:
         pairs: (m, 2) edges.
         num_nodes: How many tokens are nodes.
         shares: What a node, and a blank, pays for a swap, in CNOTs.
+        care: How much the gates on each node matter, if not all alike.
         pinned: Whether the first placement of a path must stay.
         rng: The source of all randomness.
     """
@@ -29,18 +30,22 @@ class SwapSearch:
         num_nodes: int,
         *,
         shares: tuple[float, float],
+        care: tuple[float, ...] | None = None,
         pinned: bool = False,
         rng: np.random.Generator,
     ) -> None:
         self.lattice, self.pairs, self.num_nodes, self.rng = lattice, pairs, num_nodes, rng
         self.pinned, coupled = pinned, np.isfinite(lattice.link)
         meet = np.where(coupled, np.minimum(lattice.meet, APART / 2), APART + lattice.distance - 1)
+        cares = np.zeros(len(coupled))
+        cares[:num_nodes] = care or 1
         self._prices = Prices(
             meet.astype(np.float32),
             np.where(coupled, lattice.link, 0).astype(np.float32),
             # Either end may be the measured one, and one measurement serves several layers.
             lattice.readout / 6,
-            shares,
+            np.where(cares > 0, shares[0] * cares, shares[1]),
+            cares,
             float(np.median(meet[coupled])),
             lattice.neighbours,
             lattice.degree,

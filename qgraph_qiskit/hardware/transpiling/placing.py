@@ -18,8 +18,8 @@ from qgraph_qiskit.hardware.device import Device
 from qgraph_qiskit.hardware.isa import Placed, to_native
 from qgraph_qiskit.hardware.routing.lowering import lowered, parities, write
 from qgraph_qiskit.hardware.routing.network import Network
-from qgraph_qiskit.hardware.routing.rewriting import shortened
-from qgraph_qiskit.hardware.routing.search import Problem, route
+from qgraph_qiskit.hardware.routing.rewriting import Routing, Use, routings
+from qgraph_qiskit.hardware.routing.search import Problem
 from qgraph_qiskit.hardware.transpiling.layers import Layer, Layered, Step
 
 _MOST_NETWORKS = 4
@@ -108,7 +108,7 @@ class _Placer:
         problem = Problem(
             edges, self.width, self.lattice, setting.seed, effort, start, setting.zero
         )
-        opening, network = _networks(problem, [layer for _, layer in run], states is not None)
+        opening, network, _ = _networks(problem, [layer for _, layer in run], states is not None)
         if free:
             self.where = self.first = self._completed(network.start.tolist())
         if states is not None:
@@ -193,19 +193,14 @@ class _Placer:
         return [*sites, *sorted(set(range(len(self.lattice.link))) - set(sites))]
 
 
-def _networks(problem: Problem, layers: list[Layer], fresh: bool) -> tuple[Network, Network]:
-    """Return the network of the first layer, and that of all the others."""
-    crowding = np.zeros((problem.num_nodes, len(problem.lattice.link)))
-    network = route(problem, layers=len(layers), fresh=fresh, crowding=crowding)
+def _networks(problem: Problem, layers: list[Layer], fresh: bool) -> Routing:
+    """Return the best routing for a run of layers."""
     angles = [angle for layer in layers for angle in layer.values()]
-    bound = [angle for angle in angles if isinstance(angle, float)]
+    known = np.array([angle for angle in angles if isinstance(angle, float)])
     # A CZ takes one gate only while it stays in one piece.
-    if len(angles) < len(layers) * len(problem.edges) or any(
-        abs(np.sin(2 * np.array(bound))) < 1e-11
-    ):
-        return network, network
-    use: Any = {"fusing": len(bound) == len(angles), "movable": problem.start is None}
-    return shortened(problem, network, layers=len(layers), fresh=fresh, **use)
+    whole = len(angles) == len(layers) * len(problem.edges) and all(abs(np.sin(2 * known)) > 1e-11)
+    crowding = np.zeros((problem.num_nodes, len(problem.lattice.link)))
+    return routings(problem, Use(len(layers), fresh, len(known) == len(angles), whole), crowding)[0]
 
 
 def _superpositions(steps: list[Step], width: int) -> np.ndarray | None:
