@@ -58,6 +58,7 @@ _INDEPENDENCE = 0.6
 _ECHO_MARGIN = 2.5
 _LEAST_ECHO = 0.3
 _DEAD_RATE = 0.4
+_MOST_UNEVEN = 0.5
 # With a rate this uncertain, two errors span a factor of four.
 _DOUBT = 0.35
 # A normalised value lies within ±1, so two of these errors cover anything.
@@ -67,13 +68,15 @@ UNKNOWN = 0.5
 class Levels(NamedTuple):
     """Values, and their variances, of shape (noise factors, values). The first factor is 1.
 
-    `sizes` says for each value how large the terms that add up to it may be.
+    `sizes` says for each value how large the terms that add up to it may be. `mixing` is 0 for
+    one Pauli string, and near 1 for the mean of many.
     """
 
     factors: np.ndarray
     values: np.ndarray
     variances: np.ndarray
     sizes: np.ndarray
+    mixing: np.ndarray
 
     def of(self, columns: Any) -> "Levels":
         """Return some of the values."""
@@ -103,16 +106,21 @@ class Decay:
         probes: Those values.
         weights: Their weights.
         echo: The spins (shots, nodes) of the circuit followed by its inverse: 1 without noise.
+        edges: The ZZ value of each edge, whose rates show how uneven the noise is.
     """
 
-    def __init__(self, probes: Levels, weights: np.ndarray, echo: np.ndarray | None) -> None:
+    def __init__(
+        self, probes: Levels, weights: np.ndarray, echo: np.ndarray | None, edges: Levels | None
+    ) -> None:
+        self._decays = _decays(probes.factors, _unevenness(edges) if edges else 0.0)
         # Rows are reaches, and columns the rates at weight 1.
         self._belief = np.tile(np.minimum(RATES / _SLOW, 1), (len(_REACHES), 1))
-        bound, self._excess = (np.inf, np.zeros(1)) if echo is None else _read_echo(echo)
+        bound, excess = (np.inf, np.zeros(1)) if echo is None else _read_echo(echo)
+        self._excess: np.ndarray = excess
         self._belief /= 1 + (RATES / bound) ** 6
         table = np.empty((3, 2, len(RATES)))
         for probe, weight in enumerate(weights):
-            _try_rates(probes, probe, RATES, _decays(probes), SPREADS, table)
+            _try_rates(probes, probe, RATES, self._decays, SPREADS, table)
             likelihood = np.exp(table[0] - table[0].max()).sum(axis=0)
             self._belief *= (_around(weight) @ likelihood + 1e-6) ** _INDEPENDENCE
         self._belief /= self._belief.sum()
@@ -128,25 +136,21 @@ class Decay:
         """Return the probability of each of `RATES` for a value of this weight."""
         return np.tensordot(self._belief, _around(weight), 2)
 
-    def extrapolate(self, levels: Levels, weights: np.ndarray, spread: Any = 0) -> Fit:
-        """Return the values without noise.
-
-        Args:
-            levels: The measured values.
-            weights: Their weights.
-            spread: For each, 0 if it is one Pauli string, and near 1 if it is the mean of many.
-        """
+    def extrapolate(self, levels: Levels, weights: np.ndarray) -> Fit:
+        """Return the values without noise, given their weights."""
         distinct, which = np.unique(weights, return_inverse=True)
         # If part of the circuit has failed, any value that looks like zero may be one of its.
         failed = self._excess.max() > _DEAD_RATE
         outliers = (_OUTLIERS + 3 * failed * (RATES > _DEAD_RATE)) / len(RATES)
         priors = np.log([self.chances(weight) + outliers for weight in distinct])
         result = np.zeros((4, len(weights)))
-        _mix(levels, priors, which, (RATES, _decays(levels), SPREADS), result)
+        # A heavier string's rate is a sum over more of the graph, and so more even.
+        mixing = levels.mixing * np.minimum(2 / weights, 1)
+        _mix(levels._replace(mixing=mixing), priors, which, (RATES, self._decays, SPREADS), result)
         # And one exponential recovers too little of a sum's terms that decay much faster.
         # The qubits to blame may hold twice their share of those terms.
         missed = 2 * np.mean(np.expm1(-2 * self._excess) ** 2)
-        result[1] += np.square(np.minimum(weights * missed, 1) * spread * levels.sizes)
+        result[1] += np.square(np.minimum(weights * missed, 1) * levels.mixing**0.5 * levels.sizes)
         return Fit(*result)
 
 
@@ -163,8 +167,25 @@ def _read_echo(spins: np.ndarray) -> tuple[float, np.ndarray]:
     return bound, np.maximum(rate(most) - 1.5 * rate(np.median(by_qubit)), 0)
 
 
-def _decays(levels: Levels) -> np.ndarray:
-    return np.exp(-np.outer(RATES, levels.factors))
+def _unevenness(edges: Levels) -> float:
+    """Return the variance of the edges' rates over their squared mean, or 0 if it does not show.
+
+    With equal rates, the values at the first and the last factor would be proportional.
+    """
+    (first, *_, last), (first_noise, *_, last_noise) = edges.values, edges.variances
+    before, after = first @ first - first_noise.sum(), last @ last - last_noise.sum()
+    if min(before, after) < 2 * last_noise.sum() or not 0 < first @ last < before:
+        return 0.0
+    # For normal rates, this is their variance over the square of their mean.
+    ratio = np.log(before * after / (first @ last) ** 2) / np.log(before / (first @ last)) ** 2
+    return float(np.clip(ratio, 0, _MOST_UNEVEN))
+
+
+def _decays(factors: np.ndarray, unevenness: float) -> np.ndarray:
+    """Return the decay of one string, and how much more is left of many with Gamma-spread rates."""
+    exponents, shape = np.outer(RATES, factors), max(unevenness, 1e-9)
+    single = np.exp(-exponents)
+    return np.array([single, np.exp(-np.log1p(shape * exponents) / shape) - single])
 
 
 @lru_cache(maxsize=32)
@@ -190,19 +211,19 @@ def _try_rates(
 
     `table` gets the log-likelihood, a, and its variance, each by kind and rate.
     """
-    factors, values, variances, sizes = levels
+    factors, values, variances, sizes, mixing = levels
     first = values[0, column]
     gram, row = np.empty((4, 4)), np.empty(4)
     for kind, k in np.ndindex(2, len(rates)):
         rate, offset = rates[k], (spreads.offset, spreads.cancelling)[kind] * sizes[column]
-        size = min(first**2 / decays[k, 0] ** 2, 1.0)
+        size = min(first**2 / decays[0, k, 0] ** 2, 1.0)
         # The slope b also bridges the gap to the next rate.
         slope = rate * np.sqrt(size * (_STEP / 2) ** 2 + offset**2)
         bend = rate**2 * np.sqrt(spreads.bend**2 * size + (offset / 4) ** 2)
         gram[:] = 0.0
         gram[0, 0] = gram[1, 1] = 1.0
         for level, factor in enumerate(factors):
-            decay = decays[k, level]
+            decay = decays[0, k, level] + mixing[column] * decays[1, k, level]
             row[0], row[1] = bend * factor**2 * decay, slope * factor * decay
             row[2], row[3] = decay, values[level, column]
             for i in range(4):

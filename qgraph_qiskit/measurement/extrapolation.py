@@ -15,12 +15,16 @@ from qgraph_qiskit.measurement.moments import family_layout
 from qgraph_qiskit.measurement.orbit_sums import OrbitEvaluator, SumEvaluator, orbit_evaluators
 from qgraph_qiskit.measurement.shots import TELLING_BLOCKS, Shots
 from qgraph_qiskit.measurement.statistics import Statistics
+from qgraph_qiskit.symmetry import Orbit
 
 # The chance that pure noise passes for a signal.
 _FALSE_ALARM = 1e-3
 # Up to this many nodes every weight may teach the rates. Beyond, only the light ones are large.
 _SMALL = 12
 _LIGHT = 4
+_EDGES = Orbit("x[i,j] Z[i] Z[j] -> i,j")
+_MOST_EDGES = 500
+_MOST_NODES = 2000
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +84,7 @@ class Extrapolator:
         orders = np.concatenate([[group[0].order] * len(e.columns.orbit) for group, e in groups])
         scores[scores < -ndtri(_FALSE_ALARM / 4 / np.bincount(orders)[orders])] = 0
         best = [np.argmax(scores * (weights == weight)) for weight in {*weights[scores > 0]}]
-        return Decay(levels.of(best), weights[best], self._echo_spins())
+        return Decay(levels.of(best), weights[best], self._echo_spins(), self._edges())
 
     def estimate(
         self, evaluator: FamilyEvaluator | OrbitEvaluator
@@ -98,10 +102,7 @@ class Extrapolator:
             result[1, live] = np.square(UNKNOWN * (1 + np.abs(result[0, live])))
             result[1] = np.maximum(result[1], levels.variances[0])
         elif len(live):
-            # One string squares to 1 on every shot, and the mean of many to less.
-            squares = levels.variances[0, live] * len(self._shots) + levels.values[0, live] ** 2
-            weights, spread = _weights(evaluator)[live], np.sqrt(np.maximum(1 - squares, 0))
-            result[:, live] = self.decay.extrapolate(levels.of(live), weights, spread)
+            result[:, live] = self.decay.extrapolate(levels.of(live), _weights(evaluator)[live])
         result[1] += np.minimum(other * np.exp(2 * result[3]), np.maximum(other, UNKNOWN**2))
         return levels._replace(variances=levels.variances + other), Fit(*result)
 
@@ -120,6 +121,13 @@ class Extrapolator:
             common[part.entries] += (factors * shared).sum(axis=0)
         return self._levels[0].variance_of_sum(SumEvaluator(stretched, total.size)) + common**2
 
+    def _edges(self) -> Levels | None:
+        ends = self._graph.tensor("x").indices
+        ends = ends[ends[:, 0] < ends[:, 1] if not self._graph.directed else slice(None)]
+        sample = Graph.from_arcs(self._graph.num_nodes, ends[:: 1 + len(ends) // _MOST_EDGES])
+        found = orbit_evaluators(sample, [_EDGES]) if sample.num_nodes <= _MOST_NODES else []
+        return self._observe(found[0][1], readout=False)[0] if found else None
+
     def _echo_spins(self) -> np.ndarray | None:
         if (echo := self._shots.echo) is None:
             return None
@@ -135,15 +143,17 @@ class Extrapolator:
         before = np.where(before > 0, before, 1)
         return np.array([np.sqrt((fit.variance - fit.shared**2) / before), fit.shared])
 
-    def _observe(self, evaluator: FamilyEvaluator | OrbitEvaluator) -> tuple[Levels, np.ndarray]:
+    def _observe(
+        self, evaluator: FamilyEvaluator | OrbitEvaluator, *, readout: bool = True
+    ) -> tuple[Levels, np.ndarray]:
         """Return the values at each level, and the variance that is not their shots' own."""
         values, variances, scatters = zip(
             *(s.observe(evaluator) for s in self._levels), strict=True
         )
         for level, variance, own in zip(self._levels, variances, self._recalibrated, strict=True):
-            if own:
+            if own and readout:
                 variance += level.readout_variance(evaluator)
-        other = self._levels[0].readout_variance(evaluator)
+        other = self._levels[0].readout_variance(evaluator) if readout else 0 * values[0]
         # A few blocks are placements, whose different noise is being removed.
         if len(self._shots.blocks or ()) >= TELLING_BLOCKS:
             other += scatters[0]
@@ -151,7 +161,9 @@ class Extrapolator:
         orbit = evaluator.columns.orbit
         nodes = np.maximum(self._graph.num_nodes / np.bincount(orbit)[orbit], 1)
         sizes = np.sqrt(np.minimum(variances[0] * len(self._shots) * nodes, 1))
-        levels = Levels(self._factors, np.array(values), np.array(variances), sizes)
+        # One string squares to 1 on every shot, and the mean of many to less.
+        mixing = np.maximum(1 - variances[0] * len(self._shots) - values[0] ** 2, 0)
+        levels = Levels(self._factors, np.array(values), np.array(variances), sizes, mixing)
         return levels, other * (variances[0] > 0)
 
 

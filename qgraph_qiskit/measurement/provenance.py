@@ -55,7 +55,7 @@ def content_draw(packed: np.ndarray) -> Draw:
 
 def checked_draws(given: str | Iterable[Sequence[Any]], num_shots: int) -> tuple[Draw, ...]:
     """Return the draws of a name, or of (name, start, stop) for each stretch of the shots."""
-    stretches = [(given, 0, num_shots)] if isinstance(given, str) else given
+    stretches: Any = [(given, 0, num_shots)] if isinstance(given, str) else given
     draws = tuple(Draw(str(name), int(start), int(stop)) for name, start, stop in stretches)
     if sum(draw.stop - draw.start for draw in draws) != num_shots:
         raise ValueError(f"draw must be a name, or stretches of {num_shots} shots in all.")

@@ -442,6 +442,6 @@ def _common_origin(parts: Sequence[Shots], *, levels: bool = True) -> Origin:
     if levels and len(factors := {tuple(part.amplified) for part in parts}) > 1:
         raise ValueError(
             f"Every part must carry amplified shots at the same noise factors, got {factors}. "
-            "Estimate each part by itself."
+            "Estimate each part by itself, or sample them all with mitigate_gates=False."
         )
     return origin

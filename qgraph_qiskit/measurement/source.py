@@ -48,7 +48,7 @@ class ShotSource:
     def notes(self) -> list[str]:
         """What a reader of the results should know about the shots."""
         notes = [f"{self.shots.num_shots:,} shots"]
-        if self.shots.calibrations:
+        if self.shots.calibrations or self._extrapolator:
             notes.append("readout corrected" if self.readout else "readout not corrected")
         if self.shots.blocks:
             notes.append(f"errors over {len(self.shots.blocks)} blocks")

@@ -185,3 +185,27 @@ def test_a_circuit_that_cannot_be_folded_is_labelled_or_if_asked_for_refused():
         sample_circuits([circuit], 200, backend, mitigate_gates=True)
     with pytest.raises(ValueError, match="takes no circuits"):
         qg.sample(ENC, [GRAPH], ANGLES, backend="native", mitigate_gates=True)
+
+
+def test_the_command_and_the_torch_layer_remove_gate_noise_too(tmp_path):
+    from typer.testing import CliRunner
+
+    from qgraph_qiskit.cli import app
+
+    (tmp_path / "edges.csv").write_text("source,target\n0,1\n1,2\n")
+    line = ["features", "edges.csv", "--backend", "FakeManila"]
+    assert "gate noise removed" in CliRunner().invoke(app, line).output.lower()
+    assert (
+        "gate noise left in"
+        in CliRunner().invoke(app, [*line, "--no-mitigate-gates"]).output.lower()
+    )
+    geometric = pytest.importorskip("torch_geometric")
+    from qgraph_qiskit.learning import QuantumGraphLayer
+
+    data = geometric.utils.from_networkx(nx.cycle_graph(4))
+    exact, found, before = (
+        QuantumGraphLayer(ENC, [ZZ], ANGLES, **options)(data).graph.item()
+        for device in [{"backend": "FakeManila", "shots": 60_000, "seed": 1}]
+        for options in ({}, device, {**device, "mitigate_gates": False})
+    )
+    assert abs(found - exact) < 0.3 * abs(before - exact)

@@ -58,7 +58,7 @@ def obstacle(circuit: QuantumCircuit, gates: Collection[str] = GATES) -> str | N
     """Say what keeps a circuit from being twirled and folded, or return None."""
     if others := circuit.count_ops().keys() - {*gates, "measure", "delay", "barrier"}:
         return f"it has the operations {', '.join(sorted(others))}"
-    read = set()
+    read: set[Any] = set()
     for instruction in circuit.data:
         if read and instruction.name != "barrier" and not read.isdisjoint(instruction.qubits):
             return "it goes on with a qubit after measuring it"

@@ -35,12 +35,10 @@ AMPLIFIED, ECHO = "amplified", "echo"
 _FACTORS = np.array([3, 5, 7])
 # A ZZ value decays at about this many times the gate errors of a circuit for each of its nodes.
 _CONE = 4.5
-# Folding is chosen to take about this much more of its logarithm, by the reported errors. That
-# keeps the error near its least from a third of those errors to ten times them.
+# Folding is chosen to take about this much more of its logarithm, by the reported errors. Half or
+# twice as much would change the final error by less than a tenth.
 _EXTRA_DECAY = 0.13
 _MAX_BLOCKS = 64
-# So few qubits wait too little for the schedule to matter, and Aer would add noise to their waits.
-_NARROW = 12
 _ECHO_SHOTS = 8
 _INHERITED = ("backend", "encoding", "approximate")
 
@@ -100,7 +98,7 @@ class GateNoiseRemoval(Mitigation):
         louder = replace(louder, unfolded=(circuit.circuit, factor))
         twirling = backend.options.get("twirling", {})
         by_runtime = twirling.get("enable_gates") or twirling.get("enable_measure")
-        if backend.device and len(circuit.qubits) > _NARROW and not twirling.get("enable_gates"):
+        if backend.device and _schedules(backend):
             pulses = with_waits(pulses, backend.device.target)
         # Runtime makes many variants of each pub, so it gets few and large ones.
         blocks = 2 if by_runtime else _num_blocks(circuit.shots)
@@ -176,6 +174,17 @@ def noise_factor(loss: float, num_nodes: int) -> int:
         return int(_FACTORS[0])
     wanted = _EXTRA_DECAY * num_nodes / (_CONE * loss)
     return int(_FACTORS[np.abs(np.log((_FACTORS - 1) / wanted)).argmin()])
+
+
+def _schedules(backend: Backend) -> bool:
+    """Return whether qubits decay in waits that the circuit does not state, and a fold may move.
+
+    Aer has no such waits, fakes multiply those of the plain circuit, and Runtime's twirl cuts
+    a circuit into layers that wait alike in both directions.
+    """
+    is_aer = type(backend.device).__module__.startswith("qiskit_aer")
+    layered = backend.options.get("twirling", {}).get("enable_gates")
+    return not (is_aer or backend.pauli_noise or layered)
 
 
 def _num_blocks(shots: int) -> int:
