@@ -68,6 +68,8 @@ def unroll(circuit: Any) -> Layers:
 
 def _flattened(circuit: Any, wires: Sequence[int], bits: Sequence[int]) -> Iterator[Gate]:
     """Yield each gate's name, wires and operation, going into definitions as far as is needed."""
+    from qiskit.circuit.library import PauliEvolutionGate
+
     wire = dict(zip(circuit.qubits, wires, strict=True))
     bit = dict(zip(circuit.clbits, bits, strict=True))
     for item in circuit.data:
@@ -83,13 +85,14 @@ def _flattened(circuit: Any, wires: Sequence[int], bits: Sequence[int]) -> Itera
                 continue
             if name not in ("cp", "cu1", "crz", "cs", "csdg"):
                 refuse(f"it has the gate {name} on qubits {on}")
-        inner = getattr(operation, "definition", None) if name != "PauliEvolution" else None
-        if inner is not None:
+        if isinstance(operation, PauliEvolutionGate):
+            yield "PauliEvolution", on, operation
+        elif (inner := getattr(operation, "definition", None)) is not None:
             yield from _flattened(inner, on, [bit[clbit] for clbit in item.clbits])
         elif name == "measure":
             (clbit,) = item.clbits
             yield name, on, {bit[clbit], *(k for _, k in circuit.find_bit(clbit).registers)}
-        elif name == "reset" or hasattr(operation, "time"):
+        elif name == "reset":
             yield name, on, operation
         elif name not in _IDLE:
             refuse(f"it has the instruction {name} on qubits {on}")

@@ -32,7 +32,7 @@ class Observables:
         self, observables: Observable | Iterable[Observable], param_names: Sequence[str]
     ) -> None:
         lone = isinstance(observables, str | Orbit | Mapping) or is_operator(observables)
-        given: Iterable[Any] = [observables] if lone else observables
+        given: Any = [observables] if lone else observables
         self.observables: list[str | dict[str, Any]] = []
         self.names: list[str] = []
         self.orders: list[int] = []

@@ -1,5 +1,6 @@
 """The search for good angles: a scan at depth one, then growth one layer at a time."""
 
+import itertools
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -244,7 +245,10 @@ def _grown(before: list[Point], depth: int, rng: np.random.Generator) -> Iterato
     ]
     yield from map(np.ravel, stretched)
     best, columns = schedules[0], schedules[0].shape[1]
-    while True:
+    for turn in itertools.count():
         fresh = rng.normal(0, 0.3, columns)
         yield np.insert(best, rng.integers(depth), fresh, axis=0).ravel()
         yield (stretched[0] + rng.normal(0, 0.25, (depth, columns))).ravel()
+        if 2 * turn >= _MOST_DESCENTS:
+            # With fields, the best schedule may be far from smooth, and flip all spins on the way.
+            yield from rng.uniform(-1.8, 1.8, (4, depth * columns))

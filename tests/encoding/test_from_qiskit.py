@@ -132,6 +132,7 @@ def measured_backwards():
         (changed(lambda c: c.rxx(0.1, 0, 1)), "the gate rxx"),
         (changed(lambda c: c.append(impostor(), [0, 1])), "the gate ryy"),
         (changed(lambda c: c.append(Gate("mine", 1, []), [0])), "instruction mine"),
+        (changed(lambda c: c.cx(0, 1) and c.cx(0, 1, ctrl_state=0)), "X mixers|not undone"),
         (changed(lambda c: c.reset(0)), "resets"),
         (changed(lambda c: c.rx(float("nan"), 0)), "finite"),
         (changed(lambda c: c.measure_all() or c.rx(0.1, 0)), "follows a measurement"),
