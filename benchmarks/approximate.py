@@ -20,8 +20,9 @@ from benchmarks.harness import Row, best_time
 from benchmarks.propagators import PEERS, SETTINGS
 from qgraph_qiskit._util.cache import clear_caches
 from qgraph_qiskit.encoding import ISING
+from qgraph_qiskit.simulation.approximate import ToleranceError
 
-TOLERANCE, PATIENCE = 1e-3, 8.0
+TOLERANCE, PATIENCE = 1e-3, 10.0
 # γ and β for the cut of 3-regular graphs, near those of Wurtz and Lykov (2021).
 _ANGLES = {
     2: ([0.488, 0.898], [0.555, 0.293]),
@@ -61,7 +62,7 @@ def _peer(name: str, request: tuple, answer: float) -> tuple[str, float]:
 
 def depth_rows(depth: int, peers: Any = PEERS) -> Iterator[Row]:
     """Yield each peer against a `Model`, and the quickest against the other ways to call us."""
-    encoding, graph = qg.qaoa(depth), nx.random_regular_graph(3, 100, seed=2)
+    encoding, graph = qg.qaoa(depth), nx.random_regular_graph(3, 100, seed=4)
     params = cut_angles(depth)
 
     def model(**choice: Any) -> float:
@@ -70,15 +71,21 @@ def depth_rows(depth: int, peers: Any = PEERS) -> Iterator[Row]:
     def families() -> float:
         return qg.approximate(encoding, graph, params, tolerance=TOLERANCE)[ISING]
 
-    answer = model() if depth < 5 else model(tolerance=TOLERANCE / 2, max_seconds=60)
+    answer = model() if depth < 5 else model(tolerance=0.7 * TOLERANCE, engine="clusters")
     found = [_peer(name, (encoding, graph, params, ISING), answer) for name in peers]
     for what, call, shown in (
         ("`Model`", partial(model, tolerance=TOLERANCE), found),
         ("`Model`, clusters forced", partial(model, tolerance=TOLERANCE, engine="clusters"), None),
         ("`approximate`, all of M1-M3 to weight 2", families, None),
     ):
-        case = f"Depth {depth}, {what}, off by {abs(call() - answer):.1g}"
-        ours = best_time(lambda call=call: (clear_caches(), call()), warm=False)
+        start = time.perf_counter()
+        try:
+            outcome = f"off by {abs(call() - answer):.1g}"
+        except ToleranceError as refusal:
+            outcome = f"refused, and offers {refusal.reachable:g}"
+        if (ours := time.perf_counter() - start) < 1 and outcome.startswith("off"):
+            ours = best_time(lambda call=call: (clear_caches(), call()), warm=False)
+        case = f"Depth {depth}, {what}, {outcome}"
         for peer, theirs in shown or [min(found, key=lambda row: row[1])]:
             yield Row(case, ours, peer, theirs, 2)
 

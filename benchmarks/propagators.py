@@ -152,6 +152,6 @@ PEERS: dict[str, Callable[..., float]] = {
 SETTINGS: dict[str, list] = {
     "monoprop": _THRESHOLDS,
     "pauli-prop": _THRESHOLDS,
-    "quimb": [(2, 0), (4, 0), (8, 0), (4, 4), (4, 6), (6, 6), (4, 8), (8, 6), (6, 8), (8, 8)],
+    "quimb": [(2, 0), (4, 0), (8, 0), *((b, size) for size in (6, 7, 8) for b in (4, 8, 12))],
     "Aer's MPS": [8, 16, 32, 64, 128],
 }

@@ -188,7 +188,7 @@ def _large_rows(
     config: Config, fit: QuantumGraphClassifier, graphs: list[Graph], classes: np.ndarray
 ) -> Iterator[dict[str, Any]]:
     """Yield each graph's outputs, and the SVM's margin with its error; NaN where out of reach."""
-    limits = {"tolerance": config.tolerance, "max_seconds": config.max_seconds}
+    limits: dict[str, Any] = {"tolerance": config.tolerance, "max_seconds": config.max_seconds}
     model = Model(fit.encoding_, OBSERVABLES, normalize=fit.normalize_, **limits)
     (weights,), (intercept,), hopeless = fit.coef_, fit.intercept_, set()
     for graph, label in zip(graphs, classes, strict=True):

@@ -1,5 +1,6 @@
 """Values to within a tolerance, each with an error that covers the truth."""
 
+import functools
 import math
 from typing import Any
 
@@ -21,7 +22,7 @@ def cost(task: Task, rival: float) -> Cost | None:
     """Return the cost of a first attempt. Whether that is enough depends on the angles."""
     if task.tolerance is None or task.need not in ("values", "gradients", "jacobian"):
         return None
-    if rival <= _CHEAP or (first := prepare(task).first_cost()) is None:
+    if rival <= _CHEAP or (first := _ladder(task).first_cost()) is None:
         return None
     passes = 1 if task.need == "values" else 1 + task.program.num_params
     # Later attempts are likely, but they keep within `max_seconds` by themselves.
@@ -30,7 +31,15 @@ def cost(task: Task, rival: float) -> Cost | None:
 
 
 def prepare(task: Task) -> Any:
-    """Set up a task; the methods load only here."""
-    from qgraph_qiskit.simulation.approximate.ladder import ladder_for
+    """Set up a task."""
+    ladder = _ladder(task)
+    _ladder.cache_clear()
+    return ladder
 
-    return ladder_for(task)
+
+@functools.lru_cache(maxsize=1)
+def _ladder(task: Task) -> Any:
+    """`cost` and `prepare` come one after the other, and share this. The methods load only here."""
+    from qgraph_qiskit.simulation.approximate.ladder import Ladder
+
+    return Ladder(task)

@@ -41,8 +41,8 @@ EFFORTS = [
     Effort((60, 60), (2, 1), (2, 1)),
     Effort((220, 150), (3, 1), (4, 2)),
     Effort((300, 300), (4, 2), (5, 3)),
-    Effort((300, 600), (5, 2), (6, 4)),
-    Effort((1200, 1500), (6, 3), (6, 4)),
+    Effort((300, 300), (5, 2), (5, 3)),
+    Effort((600, 1000), (5, 3), (6, 4)),
 ]
 # Seldom enough, but it shows what a dense graph can hope for.
 SCOUT = Effort((30, 30), (1, 1), (1, 1))

@@ -60,7 +60,7 @@ class Histories:
         self.nodes = totals / totals[:, :1]
         self.edges = self._edge_values()
         self.size = self._links.shape[1] ** 2
-        self._bases: tuple[np.ndarray, np.ndarray] | None = None
+        self._bases: tuple[np.ndarray, ...] | None = None
 
     def spectra(self, bond: int) -> np.ndarray:
         """Return each edge's largest Schmidt values."""
@@ -121,7 +121,7 @@ class Histories:
         values = np.einsum("east,ebst->eab", sides[0], links @ sides[1] @ links.conj()).real
         return values / values[:, :1, :1]
 
-    def _schmidt(self) -> tuple[np.ndarray, np.ndarray]:
+    def _schmidt(self) -> tuple[np.ndarray, ...]:
         """Return each edge's Schmidt values, and for each arc its side's vectors over histories."""
         if self._plain:
             return self._plain._schmidt()

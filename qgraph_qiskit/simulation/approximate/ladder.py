@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from qgraph_qiskit._util.threads import one_blas_thread
 from qgraph_qiskit.simulation.approximate import expansion, paulis
 from qgraph_qiskit.simulation.approximate.method import Attempt, Method, ToleranceError
 from qgraph_qiskit.simulation.choice import Choice
@@ -145,7 +146,8 @@ class Ladder:
                     raise self._refusal(best, pending - hopes - best.keys())
             climb = min(offers, key=lambda offer: offer[0])[1]
             positions = sorted(climb.hopes)
-            found = climb.method.attempt(climb.rung, positions, self._patience)
+            with one_blas_thread():
+                found = climb.method.attempt(climb.rung, positions, self._patience)
             if found is None:
                 climb.hopes.clear()
                 continue
@@ -217,15 +219,12 @@ class Ladder:
         return refusal
 
 
-# `cost` and `prepare` come one after the other, and share the plans.
-ladder_for = functools.lru_cache(maxsize=1)(Ladder)
-
-
 def _jacobian(results: list[_Result]) -> list[np.ndarray]:
     groups: dict[tuple[Method, int], list[int]] = {}
     for k, result in enumerate(results):
         groups.setdefault((result.method, result.rung), []).append(k)
     slopes: dict[int, np.ndarray] = {}
     for (method, rung), positions in groups.items():
-        slopes.update(zip(positions, method.jacobian(rung, positions), strict=True))
+        with one_blas_thread():
+            slopes.update(zip(positions, method.jacobian(rung, positions), strict=True))
     return [slopes[k] for k in sorted(slopes)]
