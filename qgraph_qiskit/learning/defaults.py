@@ -125,7 +125,9 @@ def count_table(
             return graph.tensor(channel).values.sum()
         known = category in feature.categories
         return (
-            np.count_nonzero(feature.values == feature.categories.index(category)) if known else 0
+            int(np.count_nonzero(feature.values == feature.categories.index(category)))
+            if known
+            else 0
         )
 
     rows = [[count(graph, name) for name in names] for graph in graphs]

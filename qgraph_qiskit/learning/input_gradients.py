@@ -61,7 +61,7 @@ def input_gradients(
                 gradients[str(name)] += coefficient * row
     pulled = model.readout.pull_back(model.split(cotangent), params)
     for orbit, weights in zip(model.readout.orbits, pulled, strict=True):
-        if orbit.input in names:
+        if orbit.input and orbit.input in names:
             held = graph.tensor(orbit.input, entries.shape[1]).dense(graph.num_nodes)
             slopes = _readout_slopes(model, graph, params, orbit, split(orbit), held[*entries.T])
             gradients[orbit.input] += np.tensordot(weights, slopes, orbit.order)

@@ -76,6 +76,7 @@ class Model:
         self.normalize = normalize
         self.is_exact = backend is None and shots is None
         kind: type[Computed | Sampled]
+        self.options: dict[str, Any]
         if self.is_exact:
             options.pop("seed", None)
             kind, self.options = Computed, {"engine": None, **options}

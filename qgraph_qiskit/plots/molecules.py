@@ -23,11 +23,11 @@ def plot_parity(
 ) -> Figure:
     """Draw predictions against measurements, with 95% bars if their `std` is given."""
     x, y = np.asarray(measured, float), np.asarray(predicted, float)
-    bars = None if std is None else 1.96 * np.asarray(std, float)
+    bars: Any = None if std is None else 1.96 * np.asarray(std, float)
     if x.ndim != 1 or not x.size or y.shape != x.shape or np.shape(bars) not in ((), x.shape):
         raise ValueError(
             "measured, predicted and std must each have one number for every graph, got shapes "
-            f"{x.shape}, {y.shape} and {np.shape(std)}."
+            f"{x.shape}, {y.shape} and {np.shape(bars)}."
         )
     figure = Figure(figsize=(4.8, 4.8), layout="constrained")
     ax = figure.subplots()
@@ -68,7 +68,9 @@ def plot_atoms(molecule: Any, effects: ArrayLike, title: str = "") -> Figure:
         for offset, style in _LINES.get(order, [(0.0, "-")]) if i < j else ():
             ax.plot(*(points[[i, j]] + offset * across).T, style, c="0.3", lw=1.2, zorder=1)
     scale = CenteredNorm(halfrange=abs(values).max() or 1.0)
-    atoms = ax.scatter(*points.T, 330, values, cmap="coolwarm", norm=scale, ec="0.4", lw=0.5)
+    atoms = ax.scatter(
+        points[:, 0], points[:, 1], s=330, c=values, cmap="coolwarm", norm=scale, ec="0.4", lw=0.5
+    )
     for (x, y), atom, value in zip(points, drawn.GetAtoms(), values, strict=True):
         colour = "white" if abs(value) > 0.75 * scale.halfrange else "black"
         ax.text(x, y, atom.GetSymbol(), c=colour, ha="center", va="center", size=9)
