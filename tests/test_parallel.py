@@ -77,4 +77,5 @@ def test_a_killed_worker_loses_nothing(client, tmp_path):
     found = on_cluster(client, lambda: MODEL.value_and_vjp(GRAPHS, None, cotangent))
     assert marker.exists()
     for part, expected in zip(found, MODEL.value_and_vjp(GRAPHS, None, cotangent), strict=True):
-        assert_array_equal(part, expected)
+        # Chunks form other unions than the whole batch, so a graph may change its engine.
+        assert_allclose(part, expected, rtol=0, atol=1e-14)

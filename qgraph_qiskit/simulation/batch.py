@@ -6,8 +6,8 @@ The keyword arguments `choice` of these functions are the fields of `Choice`.
 import functools
 import itertools
 import time
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -25,7 +25,9 @@ from qgraph_qiskit.symmetry import Orbit
 from qgraph_qiskit.symmetry.orbit import Orbits, as_orbits
 
 Values = list[np.ndarray]
-Result = TypeVar("Result")
+# A graph with its position in the call; its values with their errors or their gradient.
+Item, Found = tuple[int, Graph], tuple[Any, ...]
+Advance = Callable[[int], None]
 
 # Values and gradients together never hold more than four complex128 state vectors.
 _MOST_BYTES = 64
@@ -44,12 +46,15 @@ _JOBS: Memo[Job] = Memo(Job.rough_bytes)
 
 
 class _Work(NamedTuple):
-    """What is asked of every graph of a batch."""
+    """What is asked of every graph: values with errors or, given `cotangent`, with gradients."""
 
     encoding: Encoding
     orbits: tuple[Orbit, ...]
     choice: Choice
     need: Need
+    params: np.ndarray
+    normalize: bool = True
+    cotangent: Callable[[int, Values], Sequence[ArrayLike]] | None = None
 
     def job(self, graph: Graph, lone: bool = False) -> Job:
         """Set-up is often most of the time, so it is kept for a graph that will come again.
@@ -66,52 +71,39 @@ class _Work(NamedTuple):
         limits = None if self.choice is ANY else self.choice
         return _JOBS.get((self.encoding.digest, graph.digest, self.orbits, limits, self.need), make)
 
-    def refuse(self, graphs: list[Graph], positions: Sequence[int], first: int = 0) -> None:
-        """Raise for the first of some graphs that no engine can run."""
-        sizes = {graphs[k].num_nodes for k in positions}
-        safe = {n for n in sizes if self.choice == ANY and n < 64 and fits(_MOST_BYTES << n)}
-        for k in positions:
-            if graphs[k].num_nodes not in safe:
+    def refuse(self, items: Iterable[Item]) -> None:
+        """Raise for the first graph that no engine can run."""
+        safe = functools.cache(lambda n: self.choice == ANY and n < 64 and fits(_MOST_BYTES << n))
+        for position, graph in items:
+            if not safe(graph.num_nodes):
                 try:
-                    self.job(graphs[k])
+                    self.job(graph)
                 except MemoryError as error:
-                    raise MemoryError(f"Graph {first + k} is too large. {error}") from None
+                    raise MemoryError(f"Graph {position} is too large. {error}") from None
 
-    def together(
-        self, graphs: list[Graph], request: tuple[np.ndarray, bool, Any], first: int, many: bool
-    ) -> tuple[dict[int, Any], list[int]]:
-        """Return the results of the engines that take many graphs at once, and the positions left.
+    def alone(self, position: int, graph: Graph, lone: bool = False) -> Found:
+        """Run one graph by itself."""
+        values, pullback, errors = self.job(graph, lone).evaluate(self.params, self.normalize)
+        return values, pullback(self.cotangent(position, values)) if self.cotangent else errors
 
-        The request is the parameters, `normalize` and the cotangents. Those left are checked.
-        Only graphs that are `many`, or are among many of a stream, are offered.
-        """
-        (params, normalize, cotangent), done = request, dict[int, Any]()
-
-        def offer(name: str, left: list[int]) -> None:
-            engine: Any = engine_named(name)
-            with slow_progress(len(left), "graphs") as advance:
-                batch = Batch(
-                    self.encoding,
-                    [graphs[k] for k in left],
-                    self.orbits,
-                    params,
-                    normalize,
-                    cotangent and (lambda k, values: cotangent(left[k], values)),
-                    self.choice.engine == name,
-                    self.choice.allows,
-                    lambda some: self.refuse(graphs, [left[k] for k in some], first),
-                    self.job,
-                    advance,
-                )
-                done.update((left[k], found) for k, found in engine.evaluate_many(batch).items())
-
-        left = list(range(len(graphs)))
-        for name in BATCHED if many and not spreading() else ():
-            if left and self.choice.engine in (None, name):
-                offer(name, left)
-                left = [k for k in left if k not in done]
-        self.refuse(graphs, left, first)
-        return done, left
+    def offer(self, name: str, items: list[Item], advance: Advance) -> dict[int, Found]:
+        """Return, by position, the results of the graphs that an engine runs together."""
+        engine: Any = engine_named(name)
+        cotangent = self.cotangent
+        batch = Batch(
+            self.encoding,
+            [graph for _, graph in items],
+            self.orbits,
+            self.params,
+            self.normalize,
+            cotangent and (lambda k, values: cotangent(items[k][0], values)),
+            self.choice.engine == name,
+            self.choice.allows,
+            lambda some: self.refuse(items[k] for k in some),
+            self.job,
+            advance,
+        )
+        return {items[k][0]: found for k, found in engine.evaluate_many(batch).items()}
 
     def bytes(self, graph: Graph) -> int:
         """Return at most how much memory a graph takes."""
@@ -157,25 +149,14 @@ def iter_estimates(
     Only a batch of an iterator's graphs is held at a time. A list is one batch, so that all of it
     is checked before any work.
     """
-    angles, work = _work(encoding, params, orbits, choice, "values")
+    angles = check_request(encoding, params)
+    work = _Work(encoding, as_orbits(orbits), Choice.of(choice), "values", angles, normalize)
     size = _STREAMED * (64 if spreading() else 1) if isinstance(graphs, Iterator) else None
-    stream, first = iter_graphs(graphs), 0
-
-    def estimates(graph: Graph, lone: bool) -> tuple[Values, Values | None]:
-        values, _, errors = work.job(graph, lone).evaluate(angles, normalize)
-        return values, errors
-
-    while batch := list(itertools.islice(stream, size)):
-        if first or len(batch) > 1:
-            many = first > 0 or len(batch) >= min(_FEWEST, _STREAMED)
-            done, left = work.together(batch, (angles, normalize, None), first, many)
-            done.update(
-                zip(left, _once_each(work, estimates, [batch[k] for k in left]), strict=True)
-            )
-            yield from map(done.__getitem__, range(len(batch)))
-        else:
-            yield estimates(batch[0], True)
-        first += len(batch)
+    stream, many = enumerate(iter_graphs(graphs)), False
+    while items := list(itertools.islice(stream, size)):
+        # The end of a stream goes the way of its start, so that the last digits agree too.
+        many = many or len(items) >= min(_FEWEST, _STREAMED)
+        yield from _run(work, items, many)
 
 
 def value_and_vjp(
@@ -193,20 +174,11 @@ def value_and_vjp(
     `cotangent(position, values)` returns the loss's derivative by that graph's values. It may be
     called from any thread or worker, in any order.
     """
-    angles, work = _work(encoding, params, orbits, choice, "gradients")
+    angles, wanted = check_request(encoding, params), as_orbits(orbits)
+    work = _Work(encoding, wanted, Choice.of(choice), "gradients", angles, normalize, cotangent)
     ready = type(graphs) is list and set(map(type, graphs)) == {Graph}
     graphs = graphs if ready else as_graphs(graphs)
-
-    def step(graph: Graph, position: int) -> tuple[Values, np.ndarray]:
-        values, pullback, _ = work.job(graph).evaluate(angles, normalize)
-        return values, pullback(cotangent(position, values))
-
-    done: dict[int, Any] = {}
-    left = list(range(len(graphs)))
-    if len(graphs) > 1:
-        done, left = work.together(graphs, (angles, normalize, cotangent), 0, len(left) >= _FEWEST)
-    done.update(zip(left, _over(work, step, [(graphs[k], k) for k in left]), strict=True))
-    results = [done[k] for k in range(len(graphs))]
+    results = _run(work, list(enumerate(graphs)), len(graphs) >= _FEWEST)
     gradients = np.array([gradient for _, gradient in results]).reshape(len(graphs), len(angles))
     return [values for values, _ in results], gradients
 
@@ -247,17 +219,19 @@ def jacobian(
     It takes a pass for each output entry or, if fewer will do, for each parameter. For the
     gradient of one loss, `vjp` takes one pass in all.
     """
-    angles, work = _work(encoding, params, orbits, choice, "gradients")
-    return Job(encoding.program(as_graph(graph)), *work[1:]).jacobian(angles, normalize)
+    angles, program = check_request(encoding, params), encoding.program(as_graph(graph))
+    job = Job(program, as_orbits(orbits), Choice.of(choice), "gradients")
+    return job.jacobian(angles, normalize)
 
 
 def check_fits(
     encoding: Encoding, graphs: Any, orbits: Orbits, *, gradient: bool = False, **choice: Any
 ) -> None:
     """Raise `MemoryError`, naming the graph, if no engine can run one of them."""
-    _, work = _work(encoding, None, orbits, choice, "gradients" if gradient else "values")
-    graphs = as_graphs(graphs)
-    work.refuse(graphs, range(len(graphs)))
+    angles = check_request(encoding, None)
+    need: Need = "gradients" if gradient else "values"
+    work = _Work(encoding, as_orbits(orbits), Choice.of(choice), need, angles)
+    work.refuse(enumerate(as_graphs(graphs)))
 
 
 def check_request(encoding: Encoding, params: ArrayLike | None) -> np.ndarray:
@@ -267,70 +241,58 @@ def check_request(encoding: Encoding, params: ArrayLike | None) -> np.ndarray:
     return encoding.check_params(params)
 
 
-def _work(
-    encoding: Encoding, params: ArrayLike | None, orbits: Orbits, choice: dict[str, Any], need: Need
-) -> tuple[np.ndarray, _Work]:
-    angles = check_request(encoding, params)
-    return angles, _Work(encoding, as_orbits(orbits), Choice.of(choice), need)
-
-
-def _once_each(work: _Work, function: Callable[[Graph, Any], Any], graphs: list[Graph]) -> list:
-    """Return the values and errors of each graph, as copies for one that has come before."""
-    keys = [graph.digest for graph in graphs]
-    distinct = dict(zip(keys, graphs, strict=True))
-    results = _over(work, function, [(graph, False) for graph in distinct.values()])
-    found = dict(zip(distinct, results, strict=True))
-    return [
-        found[key]
-        if distinct.pop(key, None)
-        else tuple(part and [array.copy() for array in part] for part in found[key])
-        for key in keys
-    ]
-
-
-def _over(
-    work: _Work, function: Callable[[Graph, Any], Result], items: list[tuple[Graph, Any]]
-) -> list[Result]:
-    """Return `function(graph, extra)` for each item, on all threads or on the user's workers."""
-    if len(items) == 1:
-        return [function(*items[0])]
-    results: list[Result] = []
+def _run(work: _Work, items: list[Item], many: bool) -> list[Found]:
+    """Run graphs here, or in chunks on the user's workers. None starts before all are checked."""
+    if len(items) == 1 and not items[0][0]:
+        return [work.alone(*items[0], lone=True)]
     with slow_progress(len(items), "graphs") as advance:
-        remote = spreading()
-        run = functools.partial(_on_threads, work, function, None if remote else advance)
-        size = min(len(items) // 32 + 1, _CHUNK) if remote else _CHUNK
-        for chunk in map_chunks(run, items, size):
+        if not spreading():
+            return _here(work, many, advance, items)
+        work.refuse(items)
+        run, results = functools.partial(_here, work, many, lambda _: None), []
+        for chunk in map_chunks(run, items, min(len(items) // 32 + 1, _CHUNK)):
             results += chunk
-            advance(len(chunk) * remote)
-    return results
+            advance(len(chunk))
+        return results
 
 
-def _on_threads(
-    work: _Work,
-    function: Callable[[Graph, Any], Result],
-    advance: Callable[[int], None] | None,
-    items: list[tuple[Graph, Any]],
-) -> list[Result]:
+def _here(work: _Work, many: bool, advance: Advance, items: list[Item]) -> list[Found]:
+    """Offer `many` graphs to the engines that take them together, and run the rest one by one."""
+    done: dict[int, Found] = {}
+    left = items
+    for name in BATCHED if many else ():
+        if left and work.choice.engine in (None, name):
+            done |= work.offer(name, left, advance)
+            left = [item for item in left if item[0] not in done]
+    work.refuse(left)
+    # Equal graphs have equal values, but each its own cotangents.
+    firsts: dict[object, int] = {}
+    sources = [firsts.setdefault(k if work.cotangent else graph.digest, k) for k, graph in left]
+    distinct = [item for item, source in zip(left, sources, strict=True) if item[0] == source]
+    _on_threads(work, distinct, done, advance)
+    for (position, _), source in zip(left, sources, strict=True):
+        if position != source:
+            done[position] = tuple(part and [a.copy() for a in part] for part in done[source])
+    return [done[position] for position, _ in items]
+
+
+def _on_threads(work: _Work, items: list[Item], done: dict[int, Found], advance: Advance) -> None:
     """Go up the sizes on one thread, and side by side once two graphs in a row were slow."""
 
-    def run(k: int) -> None:
-        done[k] = function(*items[k])
-        if advance:
-            advance(1)
+    def run(item: Item) -> None:
+        done[item[0]] = work.alone(*item)
+        advance(1)
 
     @functools.cache
     def small(size: int) -> bool:
         return size <= _MOST_BYTES << _SIDE_BY_SIDE and fits(threads() * size)
 
-    order = sorted(range(len(items)), key=lambda k: items[k][0].num_nodes)
-    done: dict[int, Result] = {}
-    slow, shared = 0, False
-    for rank, k in enumerate(order):
-        if slow >= 2 and not shared and items[k][0].num_nodes >= 12:
+    items, slow, shared = sorted(items, key=lambda item: item[1].num_nodes), 0, False
+    for rank, item in enumerate(items):
+        if slow >= 2 and not shared and item[1].num_nodes >= 12:
             shared = True
-            spread(run, [j for j in order[rank:] if small(work.bytes(items[j][0]))][::-1])
-        if k not in done:
+            spread(run, [other for other in items[rank:] if small(work.bytes(other[1]))][::-1])
+        if item[0] not in done:
             start = time.perf_counter()
-            run(k)
+            run(item)
             slow = slow + 1 if time.perf_counter() - start > _WORTH_A_THREAD else 0
-    return [done[k] for k in range(len(items))]

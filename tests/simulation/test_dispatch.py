@@ -306,7 +306,7 @@ def test_graphs_take_turns_if_one_on_every_thread_would_not_fit(monkeypatch):
         simulation.batch, "spread", lambda f, items: shared.extend(items) or list(map(f, items))
     )
     simulation.expectations(qg.qaoa(2), graphs, None, ORBITS)
-    assert shared == [2]
+    assert [position for position, _ in shared] == [2]
 
 
 @pytest.mark.parametrize(
