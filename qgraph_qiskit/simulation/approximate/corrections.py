@@ -37,13 +37,13 @@ def corrections(
     nodes = np.zeros((arcs.num_nodes, parts, count))
     edges = np.zeros((len(arcs) // 2, parts, count, count))
     sent = np.zeros((len(arcs), parts, count, rank))
-    for shape, chains, weights in groups:
+    for group in groups:
+        shape, chains, _ = group
         widest = max(np.bincount(np.ravel(shape)))
         step = max(1, 4 * BATCH // (count * max(chains.shape[2] * rank**2, rank**widest)))
         for start in range(0, len(chains), step):
             checkpoint()
-            rows = slice(start, start + step)
-            _contract(Clusters(shape, chains[rows], weights[rows]), corners, edges)
+            _contract(group.where(slice(start, start + step)), corners, edges)
     for k in corners.keys() - {1}:
         corners[k].release(arcs.tail, nodes, sent)
     received = _spread(corners[2], sent, reach or 2)

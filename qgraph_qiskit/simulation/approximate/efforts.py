@@ -94,7 +94,7 @@ class Selection:
         seconds, size = 0.0, 0
         for (basis, scope), listed in self.batches.items():
             (bond, _), rank, flops, is_local = basis, basis.rank, 0.0, scope > 0
-            groups = [group.where(group.weights.any(axis=1)) for group in listed]
+            groups = [group.weighted() for group in listed]
             for group in groups:
                 flops += (6 + 6 * operators) * rank**3 * float(group.sizes.sum())
                 flops += 40 * operators * len(group.chains) * rank**4 * (group.shape != loops.CYCLE)

@@ -179,7 +179,7 @@ class Expansion:
         def run(key: tuple[Basis, int]) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
             parts = np.vstack([group.weights for group in batches[key]]).any(axis=0) & wanted
             groups = [group._replace(weights=group.weights[:, parts]) for group in batches[key]]
-            kept = [g.where(g.weights.any(axis=1)) for g in groups if g.weights.any()]
+            kept = [group.weighted() for group in groups if group.weights.any()]
             arcs, (basis, scope) = self._plan.arcs, key
             reach = 0 if scope else 2 * self._plan.depth
             return parts, corrections(sites, arcs, kept, basis=basis, reach=reach) if kept else ()

@@ -79,6 +79,10 @@ class Clusters(NamedTuple):
         """How many edges each cluster has."""
         return (self.chains >= 0).sum(axis=(1, 2))
 
+    def weighted(self) -> "Clusters":
+        """Return those that have any weight."""
+        return self.where(np.flatnonzero(self.weights.any(axis=1)))
+
     def where(self, rows: np.ndarray | slice) -> "Clusters":
         """Return some of the clusters."""
         return Clusters(self.shape, self.chains[rows], self.weights[rows])

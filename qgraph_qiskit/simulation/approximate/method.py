@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -56,7 +56,7 @@ def doubt(
     changes: np.ndarray,
     entries: np.ndarray,
     shape: tuple[int, ...],
-    thinnings: Sequence[float] = (),
+    thinnings: Iterable[float] = (),
 ) -> np.ndarray:
     """Return each output entry's error, from changes in its terms that each hint at it.
 

@@ -71,6 +71,8 @@ class Plan:
             isinstance(operation, Rotation) for operation in program.operations
         )
         counts = [o.placements(graph.num_nodes) * count_assignments(o, graph) for o in task.orbits]
+        # The strings in flight and the finished vectors may each take so much.
+        self.room = min(_MOST_BYTES, (task.max_memory or math.inf) / 2)
         self.base = 4 * program.num_qubits
         self.counts = {
             k: count
@@ -116,7 +118,9 @@ class Paulis:
         work = 3e5 * self._plan.program.num_qubits
         if rung in self._found and rung + 1 in self._found:
             work = self._found[rung + 1].work ** 2 / self._found[rung].work
-        return Cost(_WORK * work + _LISTING * strings, int(200 * strings + min(work, _MOST_BYTES)))
+        return Cost(
+            _WORK * work + _LISTING * strings, int(200 * strings + min(work, self._plan.room))
+        )
 
     def attempt(self, rung: int, positions: Sequence[int], seconds: float) -> Attempt | None:
         orbits, keys = self._listed(positions)
@@ -146,7 +150,7 @@ class Paulis:
         if not (vectors := self._vectors(keys, angles, rung + 2, math.inf)):
             raise MemoryError(
                 f"The gradient on {self._plan.program.graph.title} needs more than "
-                f"{_MOST_BYTES / 2**30:g} GiB at this tolerance. Raise the tolerance."
+                f"{self._plan.room / 2**30:.2g} GiB at this tolerance. Raise the tolerance."
             )
         result = [np.zeros((*orbit.shape, len(speeds))) for orbit in orbits]
         for orbit, slopes in zip(orbits, result, strict=True):
@@ -179,9 +183,9 @@ class Paulis:
         """Propagate some halves, unless that passes the limits of time or memory."""
         gates, base = self._plan.gates[0], self._plan.base
         digits = keys[:, None] // base ** np.arange((_HEAVIEST + 1) // 2) % base
-        left = {"work": seconds / _WORK, "bytes": float(_MOST_BYTES)}
+        left = {"work": seconds / _WORK, "bytes": float(self._plan.room)}
         # A half may take many times its share, but one that takes more shows the rest hopeless.
-        each = (min(20 / len(keys), 1) * left["work"], _MOST_BYTES / threads())
+        each = (min(20 / len(keys), 1) * left["work"], self._plan.room / threads())
 
         def run(codes: np.ndarray) -> tuple | None:
             if min(left.values()) < 0:
