@@ -38,9 +38,9 @@ _EFFORT = 0.6
 
 def case(number: int) -> tuple[str, Any, nx.Graph, np.ndarray]:
     """Return a family's name, an encoding of depth 2 to 5, a graph of 16 to 26 nodes and angles."""
-    rng, family = np.random.default_rng([2, number]), list(FAMILIES)[number % len(FAMILIES)]
+    rng, family = np.random.default_rng([3, number]), list(FAMILIES)[number % len(FAMILIES)]
     n = int(rng.choice([16, 18, 20, 22, 24, 26], p=[0.2, 0.2, 0.25, 0.2, 0.1, 0.05]))
-    graph, depth = FAMILIES[family](n, 10_000 + number), int(rng.integers(2, 6))
+    graph, depth = FAMILIES[family](n, 20_000 + number), int(rng.integers(2, 6))
     if rng.random() < 0.3:
         nx.set_edge_attributes(graph, {e: rng.normal(0.8, 0.5) for e in graph.edges}, "weight")
     gamma, beta = cut_angles(depth).reshape(-1, 2).T

@@ -158,3 +158,13 @@ def test_a_memory_cap_is_kept():
         simulation.exact_cost(
             qg.qaoa(9), graph, ISING, tolerance=0.1, engine="clusters", max_memory=2**30
         )
+
+
+def test_a_clique_that_no_small_cluster_shows_is_not_claimed():
+    # Near these angles each cycle alone is dephased by the rest of the clique.
+    encoding, graph = qg.qaoa(2), nx.lollipop_graph(8, 2)
+    params, orbit = [0.39, 0.3, 0.41, 0.7], f"{ISING} -> i"
+    (value,), (error,) = estimate(encoding, graph, params, [orbit], engine="clusters", tolerance=9)
+    real = abs(value - qg.exact(encoding, graph, params)[orbit])
+    assert real.max() > 0.01
+    assert (real <= 2 * error).all()

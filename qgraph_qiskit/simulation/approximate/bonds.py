@@ -4,7 +4,6 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 
 from qgraph_qiskit._util.threads import checkpoint
@@ -147,9 +146,7 @@ class Bonds:
         self._messages = (self._links > 0) * np.eye(self._width, dtype=complex)
         self._sent = np.zeros((len(arcs), len(operators), self._width, self._width), complex)
         self.nodes = np.empty((arcs.num_nodes, len(operators)))
-        ends = (arcs.tail, arcs.head)
-        graph = sparse.csr_array((np.ones(len(arcs)), ends), (arcs.num_nodes,) * 2)
-        order = reverse_cuthill_mckee(graph, symmetric_mode=True).tolist()
+        order = reverse_cuthill_mckee(arcs.matrix(), symmetric_mode=True).tolist()
         for sweep in range(sweeps):
             checkpoint()
             for node in order[:: -1 if sweep % 2 else 1]:

@@ -32,17 +32,19 @@ _CUTS = [
     Cut(1e-10, 24, 2**19),
 ]
 
-# What hints at the error, and by what factor: the parts of a correction after the first, and two
-# more for compressed bonds. The factors were chosen on small graphs against the
-# state vector; `python -m benchmarks.coverage` checks them on others.
+# What hints at the error, and by what factor: the parts of a correction after the first, two
+# that no part shows, and two for compressed bonds. The factors were chosen on small graphs
+# against the state vector; `python -m benchmarks.coverage` checks them on others.
 _HINTS = {
     "cycles in a smaller basis": 4.0,
     "the next cycles": 1.0,
     "the cycles after those": 1.0,
-    "doubles": 0.4,
+    "doubles": 0.5,
     "doubles in a smaller basis": 2.5,
-    "the next doubles": 1.2,
-    "the doubles after those": 1.2,
+    "the next doubles": 1.5,
+    "the doubles after those": 1.5,
+    "nodes with the same neighbours": 0.2,
+    "cycles that overlap under a source": 1.0,
     "smaller bonds": 0.7,
     "the amplitude cut from bonds": 0.15,
 }
@@ -63,6 +65,11 @@ class Plan:
         self.terms = {k: terms for k, terms in enumerate(found) if terms is not None}
         self.efforts = [SCOUT] * (self.arcs.num_corners > 10 * max(links.num_nodes, 200)) + EFFORTS
         self._selections: dict[tuple[int, int], Selection] = {}
+
+    @functools.cached_property
+    def likeness(self) -> np.ndarray:
+        """See `Arcs.likeness`."""
+        return self.arcs.likeness()
 
     def selection(self, rung: int, points: int) -> Selection:
         """Return a rung's clusters, for orbits that need so many points."""
@@ -139,6 +146,18 @@ class Expansion:
         seconds = arcs * sweeps * (16 * side**3 / FLOPS + 1e-8 * side**2)
         return seconds, 16 * arcs * side**2 * ((4 + count) * runs + 2 * count + 2), side
 
+    def _crowding(self, rung: int, source: float) -> tuple[np.ndarray, np.ndarray]:
+        """Return the likely size at each node and edge of clusters that no smaller one hints at.
+
+        Where entangled nodes share most of their neighbours, each cycle alone can be dephased
+        while a clique is not. Under a source the same counts as a doubt in the slope.
+        """
+        arcs = self._plan.arcs
+        weights = (1 - self._spectra(rung)[:, 0] ** 2).repeat(2)
+        mixing = np.bincount(arcs.tail, weights, arcs.num_nodes) / np.maximum(arcs.degrees, 1)
+        nodes = (mixing * self._plan.likeness) ** 2 * (1 + source)
+        return nodes[:, None], nodes[arcs.edges].mean(axis=1)[:, None, None]
+
     def _spectra(self, rung: int) -> np.ndarray:
         return next(iter(self._sites.values())).spectra(64)
 
@@ -169,10 +188,11 @@ class Expansion:
             gates = self._plan.circuit.bind(self._params)
             plain = self._sites[letters, "", 0.0] if source else None
             self._sites[key] = Histories(self._plan.arcs, *gates, _operators(*key), sweeps, plain)
-        return self._corrected(self._sites[key], rung, points, hints)
+        return self._corrected(self._sites[key], rung, state, hints)
 
-    def _corrected(self, sites: Sites, rung: int, points: int, hints: bool) -> list[np.ndarray]:
+    def _corrected(self, sites: Sites, rung: int, state: tuple, hints: bool) -> list[np.ndarray]:
         """Return the values of the nodes and of the edges: at their best, and less each hint."""
+        *_, source, points = state
         plain, wanted = (sites.nodes, sites.edges), hints | np.isin(range(PARTS), (0, 4))
         totals = [np.zeros((PARTS, *values.shape)) for values in plain]
 
@@ -190,11 +210,15 @@ class Expansion:
         for parts, found in spread(run, sorted(batches, reverse=True)):
             for total, changes in zip(totals, found, strict=False):
                 total[parts] += changes
-        result = []
-        for values, total in zip(plain, totals, strict=True):
+        result, overlap = [], source * abs(totals[0][0]).sum()
+        for values, total, crowd in zip(plain, totals, self._crowding(rung, source), strict=True):
             total[[1, 5]] -= total[[0, 4]]
             best = values + total[0] + total[4]
-            result.append(np.concatenate([best[None], best - total[1:]]))
+            result.append(
+                np.concatenate(
+                    [[best], best - total[1:], [best + crowd, best + overlap * total[0]]]
+                )
+            )
         return result
 
 
@@ -237,7 +261,7 @@ class CompressedExpansion(Expansion):
         operators, arcs = _operators(letters, free, source), self._plan.arcs
         sweeps = 0 if points == 1 else self._plan.depth + 2 if arcs.num_cycles() else 2
         sites = Bonds(self._state(rung + 1), operators, sweeps)
-        result = self._corrected(sites, rung, points, hints)
+        result = self._corrected(sites, rung, state, hints)
         if not hints:
             return result
         rough = Bonds(self._state(rung), operators, sweeps)

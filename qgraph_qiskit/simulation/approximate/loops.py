@@ -51,12 +51,35 @@ class Arcs:
         first = arcs[rows]
         return np.column_stack([first, second])[first < second]
 
+    def likeness(self) -> np.ndarray:
+        """Return each node's greatest share of neighbours in common with another.
+
+        Only pairs count that make three cycles at once: those joined by four paths of one or two
+        edges, and those in a clique of four.
+        """
+        links = self.matrix()
+        common = sparse.triu(links @ links, 1, format="coo")
+        first, second, counts = (part[common.data > 1] for part in (*common.coords, common.data))
+        result = np.zeros(self.num_nodes)
+        if not len(counts):
+            return result
+        joined = links[first, second]
+        is_dense = counts + joined > 3
+        pairs = np.flatnonzero(~is_dense & (joined > 0))
+        shared = links[first[pairs]] * links[second[pairs]]
+        is_dense[pairs] = (shared @ links * shared).sum(axis=1) > 0
+        either = self.degrees[first] + self.degrees[second] - 2 * joined - counts
+        for nodes in first, second:
+            np.maximum.at(result, nodes, is_dense * counts / either)
+        return result
+
+    def matrix(self) -> sparse.csr_array:
+        """Return the adjacency matrix."""
+        return sparse.csr_array((np.ones(len(self)), (self.tail, self.head)), (self.num_nodes,) * 2)
+
     def num_cycles(self) -> int:
         """Return the most independent cycles that one connected part has."""
-        links = sparse.coo_array(
-            (np.ones(len(self)), (self.tail, self.head)), (self.num_nodes,) * 2
-        )
-        parts = connected_components(links, directed=False)[1]
+        parts = connected_components(self.matrix(), directed=False)[1]
         return int(np.bincount(parts, self.degrees / 2 - 1).max()) + 1
 
 

@@ -79,7 +79,7 @@ def doubt(
         sums, squares = (np.bincount(entries, terms, size) for terms in (change, change**2))
         if thinning > 1:
             mean = sums.sum() / count
-            scatter = ((sums - mean) ** 2 * used + squares) / thinning**0.75
+            scatter = ((sums - mean) ** 2 * used + squares) / thinning**0.5
             total += mean**2 + scatter + scatter.sum() / count
         else:
             total += sums**2 + squares
