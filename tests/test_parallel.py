@@ -2,6 +2,8 @@
 
 import itertools
 import os
+import subprocess
+import sys
 
 import joblib
 import networkx as nx
@@ -79,3 +81,17 @@ def test_a_killed_worker_loses_nothing(client, tmp_path):
     for part, expected in zip(found, MODEL.value_and_vjp(GRAPHS, None, cotangent), strict=True):
         # Chunks form other unions than the whole batch, so a graph may change its engine.
         assert_allclose(part, expected, rtol=0, atol=1e-14)
+
+
+FORKED = """
+import joblib, networkx as nx, qgraph_qiskit as qg
+qg.plan(qg.qaoa(1), nx.path_graph(3), backend="FakeManila")
+with joblib.parallel_config(backend="multiprocessing", n_jobs=2):
+    graphs = [nx.cycle_graph(4), nx.path_graph(4)]
+    print(len(qg.plan(qg.qaoa(1), graphs, backend="FakeManila").graphs))
+"""
+
+
+def test_forked_workers_compile_after_their_parent_has():
+    done = subprocess.run([sys.executable, "-c", FORKED], capture_output=True, timeout=120)
+    assert done.stdout.split() == [b"2"], done.stderr

@@ -23,6 +23,9 @@ class _Current(threading.local):
 
 
 _current = _Current()
+if hasattr(os, "register_at_fork"):
+    # A forked child lacks Qiskit's Rust threads, and without this flag waits for them for ever.
+    os.register_at_fork(after_in_child=lambda: os.environ.update(QISKIT_IN_PARALLEL="TRUE"))
 
 
 def threads() -> int:
