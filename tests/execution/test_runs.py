@@ -3,6 +3,7 @@ import signal
 import subprocess
 import sys
 import time
+import warnings
 from dataclasses import replace
 
 import networkx as nx
@@ -49,6 +50,14 @@ def test_more_shots_send_only_the_difference_and_fewer_send_nothing(backend):
         assert ask(qg.plan, shots).num_jobs == 0
         assert (ask(qg.sample, shots)[0].bits == more.bits[:shots]).all()
     assert ask(qg.plan, 1920).shots == 320
+
+
+def test_another_number_of_shots_finds_those_of_a_run_that_was_cut_short(double):
+    options = {"backend": "ibm_manila", "placements": 3, "mitigate_readout": False}
+    double.inject("program_run", 401, skip=1)
+    with warnings.catch_warnings(action="ignore"), pytest.raises(RuntimeError, match="200 of 600"):
+        qg.sample(qg.qaoa(1), GRAPH, shots=600, **options)
+    assert qg.plan(qg.qaoa(1), GRAPH, shots=450, **options).stored_shots == 150
 
 
 def test_more_shots_are_shared_among_the_placements():

@@ -54,6 +54,7 @@ class Job:
         tag: Names its files, and finds it at the service when its id was never recorded.
         pieces: One for each circuit, in order.
         shots: Those of each pub. A circuit that needs more is sent several times.
+        asked: The shots for each graph of the call that made it, which its keys may include.
         ideal: Whether its backend has no noise.
         reserved: The seconds of the budget that it may use.
         seconds: The seconds it did use, once known. Until then it counts as `reserved`.
@@ -76,6 +77,7 @@ class Job:
     tag: str
     pieces: tuple[Piece, ...]
     shots: int
+    asked: int = 0
     ideal: bool = False
     reserved: float
     seconds: float | None = None

@@ -32,8 +32,9 @@ class Keys:
         self._older = {key for job in older for key, _, _ in job.spans()}
         self._older_live = {key for j in older if j.state == "sent" for key, _, _ in j.spans()}
         self.has_version1 = bool(older)
-        ends = {stop for job in stored for _, _, stop in job.spans()}
-        self._counts = [options.shots, *sorted(ends - {options.shots}, reverse=True)]
+        # A job of version 1 does not say what was asked for, but a run's last job ends there.
+        counts = {job.asked or stop for job in stored for _, _, stop in job.spans()}
+        self._counts = [options.shots, *sorted(counts - {options.shots}, reverse=True)]
 
     def keyed(self, tasks: Sequence[Task]) -> list[Task]:
         """Return the tasks with their keys, ranges and mitigations."""

@@ -211,6 +211,7 @@ class Packer:
             tag=tag,
             pieces=tuple(pieces),
             shots=shots,
+            asked=self._options.shots,
             ideal=backend.ideal,
             reserved=seconds,
             circuits=tuple(circuits),
