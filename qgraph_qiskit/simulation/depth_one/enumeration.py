@@ -9,7 +9,7 @@ import numpy as np
 from qgraph_qiskit._util.threads import spread, threads
 from qgraph_qiskit.simulation.depth_one.arrays import FLOOR, Problem, Work
 from qgraph_qiskit.simulation.depth_one.circuit import Circuit
-from qgraph_qiskit.simulation.depth_one.readout import Readout, Request
+from qgraph_qiskit.simulation.depth_one.readout import MarginalMap, Request
 from qgraph_qiskit.simulation.depth_one.terms import walk
 
 # Up to this many nodes, the slot of a pair is read from a matrix instead of searched for.
@@ -60,7 +60,9 @@ def walk_bytes(num_nodes: int, max_degree: int, top: int) -> int:
     return 8 * (top + 2) * (2**top * width + 4 * num_nodes) + 4 * min(num_nodes, _DENSE_NODES) ** 2
 
 
-def problem(circuit: Circuit, readout: Readout, couplings: np.ndarray, axes: np.ndarray) -> Problem:
+def problem(
+    circuit: Circuit, readout: MarginalMap, couplings: np.ndarray, axes: np.ndarray
+) -> Problem:
     """Gather what the walk reads, from twice the couplings and the measured (n, 3) axes."""
     n, wanted = readout.num_nodes, readout.request
     floored = np.where(abs(axes) > FLOOR, axes, FLOOR)
@@ -89,7 +91,7 @@ def problem(circuit: Circuit, readout: Readout, couplings: np.ndarray, axes: np.
 
 
 def run(
-    job: Problem, circuit: Circuit, readout: Readout, cotangent: np.ndarray | None = None
+    job: Problem, circuit: Circuit, readout: MarginalMap, cotangent: np.ndarray | None = None
 ) -> list[np.ndarray]:
     """Return the marginals or, given their cotangent, the derivatives by arcs and by sites."""
     n, backward = readout.num_nodes, cotangent is not None

@@ -89,7 +89,7 @@ def _signs(orbit: Orbit) -> dict[int, int]:
 
 
 @dataclass(frozen=True, eq=False)
-class Readout:
+class MarginalMap:
     """The linear map from a graph's (weight, slot) marginals to its normalised orbit values.
 
     Attributes:
@@ -137,15 +137,15 @@ class Readout:
         return [np.bincount(self.slots, share, self.num_slots) for share in shares]
 
 
-_READOUTS: Memo[Readout] = Memo(lambda r: 2000 + 32 * len(r.rows))
+_READOUTS: Memo[MarginalMap] = Memo(lambda r: 2000 + 32 * len(r.rows))
 
 
-def readout_of(graph: Graph, wanted: Request) -> Readout:
+def readout_of(graph: Graph, wanted: Request) -> MarginalMap:
     """Return the readout of some orbits on a graph."""
     return _READOUTS.get((graph.digest, wanted), lambda: _build(graph, wanted))
 
 
-def _build(graph: Graph, wanted: Request) -> Readout:
+def _build(graph: Graph, wanted: Request) -> MarginalMap:
     n = graph.num_nodes
     rows, keys, shares, bounds = [np.empty(0, np.intp)], [np.empty(0, np.intp)], [np.empty(0)], [0]
     for group in wanted.groups:
@@ -165,4 +165,4 @@ def _build(graph: Graph, wanted: Request) -> Readout:
     slots[large] = ranks + (n + 1)
     order = np.argsort(flat := np.concatenate(rows), kind="stable")
     coefficients = np.concatenate(shares)[order]
-    return Readout(wanted, n, subsets, flat[order], slots[order] + 1, coefficients, bounds)
+    return MarginalMap(wanted, n, subsets, flat[order], slots[order] + 1, coefficients, bounds)

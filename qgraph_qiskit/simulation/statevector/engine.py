@@ -17,7 +17,7 @@ from qgraph_qiskit.simulation.statevector.diagonal import moments
 from qgraph_qiskit.simulation.statevector.exponential import needs_series
 from qgraph_qiskit.simulation.statevector.paulis import to_masks
 from qgraph_qiskit.simulation.statevector.readout import (
-    Readout,
+    OrbitReader,
     add_strings_times,
     by_letter,
     split_like,
@@ -96,7 +96,7 @@ class Simulation:
     def __init__(self, task: Task, register: Register) -> None:
         self.task, self.circuit = task, Circuit(task.program, register)
         if task.orbits:
-            self.readout = Readout(self.circuit.register, task.program.graph, task.orbits)
+            self.readout = OrbitReader(self.circuit.register, task.program.graph, task.orbits)
 
     def evaluate(self, params: np.ndarray) -> Evaluation:
         """Return the normalised values, and the map from their cotangents to a gradient."""

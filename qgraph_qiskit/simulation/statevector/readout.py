@@ -19,7 +19,7 @@ from qgraph_qiskit.symmetry import Orbit, Strings
 from qgraph_qiskit.symmetry.classical import output_shape
 
 
-class Readout:
+class OrbitReader:
     """Orbits of one graph, each read in the cheapest way.
 
     An orbit with one kind of letter is a Z orbit in a turned basis; only those that mix letters

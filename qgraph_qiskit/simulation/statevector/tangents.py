@@ -10,7 +10,7 @@ from qgraph_qiskit.encoding import Program, Rotation
 from qgraph_qiskit.simulation.engine import Task
 from qgraph_qiskit.simulation.statevector.layers import Layers
 from qgraph_qiskit.simulation.statevector.paulis import to_masks
-from qgraph_qiskit.simulation.statevector.readout import Readout
+from qgraph_qiskit.simulation.statevector.readout import OrbitReader
 from qgraph_qiskit.simulation.statevector.register import (
     Register,
     States,
@@ -26,7 +26,7 @@ def has_tangents(program: Program) -> bool:
     )
 
 
-def forward_jacobian(task: Task, params: np.ndarray, readout: Readout) -> list[np.ndarray]:
+def forward_jacobian(task: Task, params: np.ndarray, readout: OrbitReader) -> list[np.ndarray]:
     """Return the derivatives of normalised values, at the cost of about two runs a parameter."""
     program, orbits, n = task.program, task.orbits, task.program.num_qubits
     register = readout.register
@@ -64,7 +64,7 @@ def _add_generator(register: Register, states: States, rotation: Rotation, facto
     register.add_products(states, to_masks(strings), factor * coefficients)
 
 
-def _slopes(readout: Readout, state: np.ndarray, tangent: np.ndarray) -> list[np.ndarray]:
+def _slopes(readout: OrbitReader, state: np.ndarray, tangent: np.ndarray) -> list[np.ndarray]:
     """Return the values' derivatives along `tangent`. Both arrays are overwritten."""
     length = np.sqrt(np.einsum("i,i", tangent, tangent))
     tangent *= length and 1 / length
