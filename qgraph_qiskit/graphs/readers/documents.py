@@ -1,5 +1,6 @@
 """Formats whose nodes and edges are records with attributes: GraphML, GML and node-link JSON."""
 
+import copy
 import json
 import re
 from collections.abc import Hashable, Iterator, Mapping, Sequence
@@ -45,6 +46,12 @@ def _plain_graphml(root: ElementTree.Element) -> ElementTree.Element:
         space, _, tag = element.tag.rpartition("}")
         element.tag = _GRAPHML + tag if space in (own, "") else element.tag
     root.extend(root.findall(f"*//{_GRAPHML}key"))
+    for key in root.findall(f"{_GRAPHML}key"):
+        key.attrib.setdefault("attr.name", key.get("id", ""))
+        if key.get("for", "all") == "all":
+            key.set("for", "edge")
+            root.append(twin := copy.deepcopy(key))
+            twin.attrib.update({"for": "node", "id": f"node {key.get('id')}"})
     typed = {
         key.get("id"): key
         for key in root.iter(f"{_GRAPHML}key")

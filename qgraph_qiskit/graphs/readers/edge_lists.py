@@ -179,6 +179,8 @@ def _with_checked_names(listing: Listing, merge: bool | None) -> Listing:
     words = [key for key in keys if not key.isdecimal()]
     if 0 < len(words) < len(keys) and all(word in (*_MISSING, "total") for word in words):
         raise ValueError(f"The nodes are numbers, but for {words[0]!r}. Remove the rows with it.")
+    if "{}" in words:
+        raise ValueError("A multiline adjacency list cannot be read. Save it as an edge list.")
     if merge is False or len(set(keys)) == len(keys):
         return listing
     kept: dict[str, tuple[int, Hashable]] = {}

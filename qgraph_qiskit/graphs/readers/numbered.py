@@ -122,6 +122,8 @@ def read_pajek(source: Source, options: Options) -> Iterator[Graph]:
                 inside = previous not in _PAJEK_EXTRAS
                 networks += [[]] if inside else []
             elif section not in ("*edges", "*arcs", "*edgeslist", "*arcslist", "*matrix"):
+                if section.startswith(("*edge", "*arc")):
+                    raise ValueError(f"Line {line} starts the unknown section {cells[0]}.")
                 inside = False
             if inside:
                 networks[-1].append(("*", line, cells))
@@ -182,8 +184,11 @@ def read_matrix_market(source: Source, options: Options) -> Iterator[Graph]:
 
     # The Network Repository writes the banner with one percent sign.
     text = re.sub(r"(?i)^\s*%+MatrixMarket", "%%MatrixMarket", source.text("latin-1"))
-    data = _with_size_line(text).encode()
-    rows, columns, count, _, field, _ = mminfo(io.BytesIO(data))
+    # SciPy ends a number where it stops making sense: 1.5 as an integer, 1,5 and 1D+5 are all 1.
+    data = re.sub(r"(?i)\A(.*)integer", r"\1real", _with_size_line(text)).encode()
+    if odd := re.search(rb"[,dD].*", re.sub(rb"%.*", b"", data)):
+        raise ValueError(f"Write numbers like 1.5e3, but one ends in {odd[0].decode()!r}.")
+    rows, columns, count, _, field, symmetry = mminfo(io.BytesIO(data))
     if rows != columns:
         raise ValueError(f"An adjacency matrix must be square, got {rows} by {columns}.")
     check_num_nodes(rows)
@@ -199,6 +204,8 @@ def read_matrix_market(source: Source, options: Options) -> Iterator[Graph]:
     pairs = np.column_stack(matrix.coords).astype(np.intp)
     listing = Listing(nodes=range(1, rows + 1), pairs=pairs, directed=True)
     listing.weights = None if field == "pattern" else matrix.data
+    if symmetry != "general" and field != "pattern" and matrix.tocsr().nnz < len(pairs):
+        raise ValueError("A symmetric file lists each pair once. For both, call it general.")
     yield build(listing, options)
 
 

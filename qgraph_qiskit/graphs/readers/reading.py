@@ -74,6 +74,7 @@ _FOREIGN = {
     r"\s*(strict\s+)?(di)?graph\s[^\n{]*\{": "a DOT file",
     r"version https://git-lfs": "a Git LFS pointer; run `git lfs pull`",
 }
+_NODE_TABLE = re.compile(r"(?i)(nodes|vertices|node_?list)\.\w+|.*\.(nodes|node_labels|node_attrs)")
 _NO_COLUMNS = ("graph6", "matrix", "gset", "adjlist", "lgl", "pajek", "dimacs", "mtx")
 _DAMAGE = (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, csv.Error, RecursionError)
 
@@ -209,6 +210,8 @@ def _from_files(files: Sequence[Place], options: Options) -> Iterator[Graph]:
     elif norms or options.format == "usf":
         yield from usf.read_usf(_opened(norms or files), options)
     else:
+        for name in (f.name for f in files if len(files) > 1 and _NODE_TABLE.fullmatch(f.name)):
+            raise ValueError(f"{name} lists nodes, and is no graph. Name the file of the edges.")
         for file in files:
             yield from _explained(_from_file(file, options), file.name)
 

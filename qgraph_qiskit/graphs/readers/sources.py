@@ -23,7 +23,7 @@ _DECOMPRESSORS: dict[bytes, Any] = {
     rb"\xfd7zXZ": lzma.open,
 }
 _NOTES = re.compile(
-    r"(?i)(readme|licen[cs]e).*|(notes?|about|citation|description)(\.txt)?|thumbs\.db"
+    r"(?i)(readme|licen[cs]e).*|(notes?|about|citation|description|info|sources?)(\.txt)?|thumbs\.db"
     r"|.*\.(md|rst|pdf|docx?|html?|bib|png|jpe?g|svg)"
 )
 _listener: ContextVar[Callable[[str], None] | None] = ContextVar("listener", default=None)
@@ -139,4 +139,4 @@ def _is_prose(file: Place) -> bool:
     with file.open("rb") as stream:
         text = re.sub(rb"(?m)^[#%c]\W.*", b"", stream.read(_BLOCK))
     wordy = re.findall(rb"(?m)^[^\t;\n]*?(?:[A-Za-z']+,? ){3}[a-z].*", text)
-    return 2 * sum(map(len, wordy)) > len(text) and bool(re.search(rb"\D[.:!](\s|$)", text))
+    return 2 * sum(map(len, wordy)) > len(text) and bool(re.search(rb"[.:!](\s|$)", text))

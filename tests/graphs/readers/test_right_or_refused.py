@@ -66,6 +66,7 @@ def lines(text):
         ("*Vertices 2 / *Edges / 1 2 / *Hierarchy h / *Vertices 2 / *Arcs / 2 1", "1-2"),
         ("%%MatrixMarket matrix coordinate pattern symmetric / % 3 3 2 / 2 1 / 3 2", "1-2 2-3"),
         ("%MatrixMarket matrix coordinate real general / % 1 3 3 / 2 2 1", "2-2"),
+        ("%%MatrixMarket matrix coordinate integer symmetric / 2 2 1 / 2 1 1.5", "1-2=1.5"),
         ("p edge 3 1 / d 2 E / v 1 2 / x SEED 4 / f 1 2 3 / e 1 3", "1-3"),
         (
             'graph [ node [ id 1 label "w 1e5" a Inf ] node [ id 2 label "b" a -inf c NaN ] / '
@@ -124,6 +125,11 @@ def test_two_readings_need_the_option_that_the_error_names(read, text, options, 
         ("from,to,person,friend / 2019,2021,Ann,Bob", "source and target"),
         ("0\t1 / 5\t6 / 6\t7", "option header"),
         ("structure,active / CCO,1 / c1ccccc1,0", "source and target"),
+        ("%%MatrixMarket matrix coordinate real general / 2 2 1 / 2 1 1,5", "ends in ',5'"),
+        ("%%MatrixMarket matrix coordinate real general / 2 2 1 / 2 1 1.5D+01", "ends in 'D"),
+        ("%%MatrixMarket matrix coordinate real symmetric / 2 2 2 / 2 1 3 / 1 2 3", "pair once"),
+        ("*Vertices 2 / *Edgelist / 1 2", "unknown section"),
+        ("a 2 / b {} / c {} / b 1 / c {} / c 0", "multiline"),
         ("source,weight,type / a,1,road", "source and target"),
         ("node1,node2 / 1,2 / #N/A,3", "comment or an edge"),
         ("node1,node2 / 1,2 / NaN,3", "but for 'nan'"),
@@ -193,6 +199,13 @@ def test_graphml_as_other_tools_write_it(read, text):
     assert graph.tensor("on").dense(3).tolist() == [1, 0, 0]
 
 
+@pytest.mark.parametrize("scope", ['for="all"', ""])
+def test_a_graphml_default_for_all_elements_and_a_key_without_a_name(read, scope):
+    key = f'<key id="weight" {scope} attr.type="double"><default>4</default></key><graph '
+    text = GRAPHML.replace('attr.name="weight"', 'attr.name="line"').replace("<graph ", key)
+    assert edges(read(text)) == "a-b=4 b-c=4"
+
+
 @pytest.mark.parametrize("word", ["1", "true"])
 def test_a_graphml_edge_may_have_its_own_direction(read, word):
     graph = read(GRAPHML.replace('source="c"', f'directed="{word}" source="c"'))
@@ -217,7 +230,15 @@ def test_tu_files_with_decimal_commas_or_in_capitals(tmp_path):
     assert read_graphs(single, decimal=",")[0].tensor("node_attr").values.tolist() == [0.5, 1.25]
 
 
-@pytest.mark.parametrize("notes", ["notes.txt", "club.txt"])
+@pytest.mark.parametrize("name", ["nodes.csv", "NodeList.tsv", "club.node_labels"])
+def test_a_table_of_nodes_is_not_one_more_graph(tmp_path, name):
+    (tmp_path / "club.edges").write_text("1 2\n2 3\n3 4\n")
+    (tmp_path / name).write_text("1,1\n2,1\n3,2\n4,2\n")
+    with pytest.raises(ValueError, match="lists nodes"):
+        read_graphs(tmp_path)
+
+
+@pytest.mark.parametrize("notes", ["notes.txt", "info.txt", "club.txt"])
 @pytest.mark.parametrize("graph", ["club.net", "data/club.net"])
 def test_a_zip_with_notes_beside_the_graph(tmp_path, notes, graph):
     with zipfile.ZipFile(tmp_path / "club.zip", "w") as archive:
