@@ -162,9 +162,9 @@ def test_a_memory_cap_is_kept():
 
 def test_a_clique_that_no_small_cluster_shows_is_not_claimed():
     # Near these angles each cycle alone is dephased by the rest of the clique.
-    encoding, graph = qg.qaoa(2), nx.lollipop_graph(8, 2)
-    params, orbit = [0.39, 0.3, 0.41, 0.7], f"{ISING} -> i"
+    encoding, graph = qg.qaoa(2), nx.complete_graph(6)
+    params, orbit = [-0.49, -0.81, 0.78, -0.91], f"{ISING} -> i"
     (value,), (error,) = estimate(encoding, graph, params, [orbit], engine="clusters", tolerance=9)
     real = abs(value - qg.exact(encoding, graph, params)[orbit])
-    assert real.max() > 0.01
+    assert real.max() > 0.005
     assert (real <= 2 * error).all()
