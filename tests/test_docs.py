@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+import qgraph_qiskit as qg
+
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
@@ -73,6 +75,24 @@ def test_links_resolve(page):
         if not target.exists() or (anchor and anchor not in anchors_of(target)):
             broken.append(f"{name}#{anchor}")
     assert broken == []
+
+
+def test_the_readme_lists_every_page_and_notebook():
+    manual = (ROOT / "README.md").read_text("utf-8").partition("\n## Manual\n")[2]
+    names = [path.relative_to(ROOT).as_posix() for path in PAGES + NOTEBOOKS]
+    assert [name for name in names if f"]({name})" not in manual] == ["README.md"]
+
+
+def test_the_api_page_lists_the_top_level(public_names):
+    assert sorted(public_names["qgraph_qiskit"]) == qg.__all__
+
+
+def test_the_api_page_lists_what_the_manual_imports(public_names):
+    text = "".join(path.read_text("utf-8") for path in PAGES + NOTEBOOKS)
+    imports = re.findall(r"from (qgraph_qiskit\.[\w.]+) import ([\w, ]+)", text)
+    used = {(module, name) for module, names in imports for name in re.findall(r"\w+", names)}
+    listed = {(module, name) for module, names in public_names.items() for name in names}
+    assert used and {item for item in used - listed if ".".join(item) not in public_names} == set()
 
 
 def test_the_api_pages_names_are_documented(public_names):
