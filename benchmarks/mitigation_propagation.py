@@ -152,7 +152,7 @@ def rows(depth: int) -> list[dict]:
         for shots, trial in ((shots, trial) for shots in SHOTS for trial in range(TRIALS)):
             values, variances = np.stack([drawn(base, shots), drawn(ours, shots // 2)], axis=1)
             factors, summed = np.array([1.0, factor]), values @ means.T
-            mixing = 1 - (means**2).sum(axis=1) * (1 - summed[0] ** 2) - summed[0] ** 2
+            mixing = 1 - (means**2).sum(axis=1)
             levels = Levels(factors, summed, variances @ means.T**2, sizes, mixing)
             edges = Levels(factors, values, variances, *np.zeros((2, len(true))))
             decay = Decay(levels.of([0]), np.array([2]), None, edges)

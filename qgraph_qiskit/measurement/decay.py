@@ -38,7 +38,7 @@ class Spreads(NamedTuple):
         against: Of a correction that makes a value smaller, as a share of it.
     """
 
-    rate: float = 0.27
+    rate: float = 0.3
     offset: float = 0.01
     cancelling: float = 0.15
     share: float = 0.35
@@ -68,8 +68,8 @@ UNKNOWN = 0.5
 class Levels(NamedTuple):
     """Values, and their variances, of shape (noise factors, values). The first factor is 1.
 
-    `sizes` says for each value how large the terms that add up to it may be. `mixing` is 0 for
-    one Pauli string, and near 1 for the mean of many.
+    `sizes` says for each value how large the terms that add up to it may be. `mixing` is about
+    1 - 1 / T for the mean of T Pauli strings.
     """
 
     factors: np.ndarray
@@ -107,12 +107,19 @@ class Decay:
         weights: Their weights.
         echo: The spins (shots, nodes) of the circuit followed by its inverse: 1 without noise.
         edges: The ZZ value of each edge, whose rates show how uneven the noise is.
+
+    Attributes:
+        has_signal: Whether any value stands out of the shot noise.
+        in_doubt: Whether even the share of the signal that light values keep is unknown.
     """
 
     def __init__(
         self, probes: Levels, weights: np.ndarray, echo: np.ndarray | None, edges: Levels | None
     ) -> None:
-        self._decays = _decays(probes.factors, _unevenness(edges) if edges else 0.0)
+        unevenness = _unevenness(edges) if edges else 0.0
+        self._decays = _decays(probes.factors, unevenness)
+        # In steps, so that few tables of chances are needed.
+        self._spread = round(max(SPREADS.rate, unevenness**0.5), 1)
         # Rows are reaches, and columns the rates at weight 1.
         self._belief = np.tile(np.minimum(RATES / _SLOW, 1), (len(_REACHES), 1))
         bound, excess = (np.inf, np.zeros(1)) if echo is None else _read_echo(echo)
@@ -122,19 +129,15 @@ class Decay:
         for probe, weight in enumerate(weights):
             _try_rates(probes, probe, RATES, self._decays, SPREADS, table)
             likelihood = np.exp(table[0] - table[0].max()).sum(axis=0)
-            self._belief *= (_around(weight) @ likelihood + 1e-6) ** _INDEPENDENCE
+            self._belief *= (_around(weight, self._spread) @ likelihood + 1e-6) ** _INDEPENDENCE
         self._belief /= self._belief.sum()
-        self.is_unknown = not len(weights) and self.signal_lost
-
-    @property
-    def signal_lost(self) -> bool:
-        """Whether even the share of the signal that light values keep is in doubt."""
         chances = self.chances(2)
-        return bool(chances @ RATES**2 - (chances @ RATES) ** 2 > _DOUBT**2)
+        self.in_doubt = bool(chances @ RATES**2 - (chances @ RATES) ** 2 > _DOUBT**2)
+        self.has_signal = bool(len(weights))
 
     def chances(self, weight: int) -> np.ndarray:
         """Return the probability of each of `RATES` for a value of this weight."""
-        return np.tensordot(self._belief, _around(weight), 2)
+        return np.tensordot(self._belief, _around(weight, self._spread), 2)
 
     def extrapolate(self, levels: Levels, weights: np.ndarray) -> Fit:
         """Return the values without noise, given their weights."""
@@ -145,7 +148,8 @@ class Decay:
         priors = np.log([self.chances(weight) + outliers for weight in distinct])
         result = np.zeros((4, len(weights)))
         # A heavier string's rate is a sum over more of the graph, and so more even.
-        mixing = levels.mixing * np.minimum(2 / weights, 1)
+        # Of three strings or fewer, one may well carry all the signal.
+        mixing = np.maximum(3 * levels.mixing - 2, 0) * np.minimum(2 / weights, 1)
         _mix(levels._replace(mixing=mixing), priors, which, (RATES, self._decays, SPREADS), result)
         # And one exponential recovers too little of a sum's terms that decay much faster.
         # The qubits to blame may hold twice their share of those terms.
@@ -161,10 +165,11 @@ def _read_echo(spins: np.ndarray) -> tuple[float, np.ndarray]:
         return -np.log(np.clip(spin, 1e-9, 1)) / 2
 
     by_shot, by_qubit = spins.mean(axis=1), spins.mean(axis=0)
-    least = by_shot.mean() - 2 * by_shot.std() / np.sqrt(len(spins))
+    least = by_shot.mean() - by_shot.std() / np.sqrt(len(spins))
     bound = _ECHO_MARGIN * (rate(least) + 0.05) if least > _LEAST_ECHO else np.inf
     most = by_qubit + 2 * np.sqrt((spins.var(axis=0) + 4 / len(spins)) / len(spins))
-    return bound, np.maximum(rate(most) - 1.5 * rate(np.median(by_qubit)), 0)
+    excess = rate(most) - 2.5 * rate(np.median(by_qubit))
+    return bound, np.where(excess > _DEAD_RATE / 2, excess, 0)
 
 
 def _unevenness(edges: Levels) -> float:
@@ -188,12 +193,12 @@ def _decays(factors: np.ndarray, unevenness: float) -> np.ndarray:
     return np.array([single, np.exp(-np.log1p(shape * exponents) / shape) - single])
 
 
-@lru_cache(maxsize=32)
-def _around(weight: int) -> np.ndarray:
+@lru_cache(maxsize=64)
+def _around(weight: int, spread: float) -> np.ndarray:
     """Return the chances of a value's rate, by reach and rate at weight 1."""
     growth = np.log((1 - (1 - _REACHES) ** max(weight, 1)) / _REACHES)
     centres = np.minimum(np.log(RATES) + growth, np.log(RATES[-1]))
-    distances = (np.log(RATES) - centres[..., None]) / SPREADS.rate
+    distances = (np.log(RATES) - centres[..., None]) / spread
     density = (1 + distances**2 / 6) ** -3.5
     return density / density.sum(axis=-1, keepdims=True)
 

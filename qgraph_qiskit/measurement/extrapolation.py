@@ -22,6 +22,8 @@ _FALSE_ALARM = 1e-3
 # Up to this many nodes every weight may teach the rates. Beyond, only the light ones are large.
 _SMALL = 12
 _LIGHT = 4
+_AMPLE_SHOTS = 1000
+_SOUND_ECHO = 0.6
 _EDGES = Orbit("x[i,j] Z[i] Z[j] -> i,j")
 _MOST_EDGES = 500
 _MOST_NODES = 2000
@@ -86,6 +88,17 @@ class Extrapolator:
         best = [np.argmax(scores * (weights == weight)) for weight in {*weights[scores > 0]}]
         return Decay(levels.of(best), weights[best], self._echo_spins(), self._edges())
 
+    @cached_property
+    def signal_lost(self) -> bool:
+        """Whether the decay is in doubt because of the noise, and not for want of shots."""
+        if not self.decay.in_doubt:
+            return False
+        if (spins := self._echo_spins()) is None:
+            return len(self._shots) >= _AMPLE_SHOTS
+        # Readout correction stretches the spins, and a few shots say little of their scatter.
+        error = max(spins.mean(axis=1).std(), spins.shape[1] ** -0.5) / np.sqrt(len(spins))
+        return bool(spins.mean() + 2 * error < _SOUND_ECHO)
+
     def estimate(
         self, evaluator: FamilyEvaluator | OrbitEvaluator
     ) -> tuple[np.ndarray, np.ndarray]:
@@ -98,7 +111,7 @@ class Extrapolator:
         live = np.flatnonzero(levels.variances[0])
         result = np.zeros((4, len(other)))
         result[0] = levels.values[0]
-        if self.decay.is_unknown:
+        if self.decay.in_doubt and not self.decay.has_signal:
             result[1, live] = np.square(UNKNOWN * (1 + np.abs(result[0, live])))
             result[1] = np.maximum(result[1], levels.variances[0])
         elif len(live):
@@ -161,8 +174,9 @@ class Extrapolator:
         orbit = evaluator.columns.orbit
         nodes = np.maximum(self._graph.num_nodes / np.bincount(orbit)[orbit], 1)
         sizes = np.sqrt(np.minimum(variances[0] * len(self._shots) * nodes, 1))
-        # One string squares to 1 on every shot, and the mean of many to less.
-        mixing = np.maximum(1 - variances[0] * len(self._shots) - values[0] ** 2, 0)
+        # One string squares to 1 on every shot, and the mean of T scatters by 1 / T.
+        scatter = variances[0] * len(self._shots)
+        mixing = np.maximum(1 - scatter / np.maximum(1 - values[0] ** 2, 1e-3), 0)
         levels = Levels(self._factors, np.array(values), np.array(variances), sizes, mixing)
         return levels, other * (variances[0] > 0)
 

@@ -42,7 +42,7 @@ class ShotSource:
     @property
     def signal_lost(self) -> bool:
         """Whether gate noise was to be removed, and too little signal was left for that."""
-        return bool(self._extrapolator and self._extrapolator.decay.signal_lost)
+        return bool(self._extrapolator and self._extrapolator.signal_lost)
 
     @property
     def notes(self) -> list[str]:

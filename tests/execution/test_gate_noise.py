@@ -209,3 +209,10 @@ def test_the_command_and_the_torch_layer_remove_gate_noise_too(tmp_path):
         for options in ({}, device, {**device, "mitigate_gates": False})
     )
     assert abs(found - exact) < 0.3 * abs(before - exact)
+
+
+@pytest.mark.parametrize("shots", [10, 50, 100])
+def test_few_shots_are_not_taken_for_a_lost_signal(shots):
+    graphs = [nx.path_graph(2), nx.path_graph(3), nx.complete_graph(4)] * 10
+    for own in qg.sample(qg.qaoa(1), graphs, [0.05, 0.1], shots, "FakeManila", seed=1):
+        assert not qg.estimate(own, max_weight=2).signal_lost

@@ -47,7 +47,7 @@ class ServiceDouble(QiskitRuntimeService):
         >>> service = ServiceDouble()
         >>> device = service.backend("ibm_manila")
         >>> qg.sample(qg.qaoa(1), nx.path_graph(3), shots=100, backend=device, store=False)
-        [<Shots: 100 of a graph of 3 nodes, calibrated, approximate>]
+        [<Shots: 100 of a graph of 3 nodes, calibrated, 56 at noise x..., approximate>]
         >>> [job["status"] for job in service.history()]
         ['COMPLETED']
     """
