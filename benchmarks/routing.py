@@ -1,11 +1,12 @@
-"""Compiled circuits against Qiskit's level-3 preset and its line swap strategy.
+"""Compiled circuits against Qiskit's level-3 preset, its line swap strategy and pytket.
 
-`python -m benchmarks routing` times compiling. `python -m benchmarks.routing` prints the table of
-CZ counts, depths and estimated errors in docs/compiling.md.
+`python -m benchmarks routing` times compiling. `python -m benchmarks.routing TABLE` prints the
+tables of CZ counts, depths and errors in docs/compiling.md.
 """
 
 import argparse
 import functools
+import importlib.util
 import itertools
 import time
 from collections.abc import Callable, Iterator
@@ -15,7 +16,7 @@ import networkx as nx
 import numpy as np
 from qiskit import QuantumCircuit
 from qiskit.circuit import Parameter
-from qiskit.circuit.library import PauliEvolutionGate
+from qiskit.circuit.library import PauliEvolutionGate, qaoa_ansatz
 from qiskit.providers import BackendV2
 from qiskit.quantum_info import SparsePauliOp
 from qiskit.transpiler import PassManager, generate_preset_pass_manager
@@ -30,9 +31,11 @@ from benchmarks.harness import DATA, Row
 from qgraph_qiskit._util.cache import clear_caches
 from qgraph_qiskit.hardware import circuit_cost, fake_device
 from qgraph_qiskit.hardware.device import as_device
-from qgraph_qiskit.hardware.routing.embedding import best_sites
+from qgraph_qiskit.hardware.noise import NoiseModel, noisy_values
+from qgraph_qiskit.hardware.routing.comb import best_line
 
 SEEDS = (1, 2, 3)
+ISING = "x[i,j] Z[i] Z[j]"
 
 
 class Figures(NamedTuple):
@@ -57,6 +60,23 @@ def graphs() -> dict[str, qg.Graph]:
     return found
 
 
+def dense_graphs() -> dict[str, qg.Graph]:
+    """Return large dense graphs, which the means leave out."""
+    sizes = (60, 120)
+    return {f"G({n}, 0.25)": qg.Graph(nx.gnp_random_graph(n, 0.25, seed=1)) for n in sizes}
+
+
+def edges_of(graph: qg.Graph) -> list[list[int]]:
+    """Return each edge once."""
+    return np.argwhere(np.triu(graph.adjacency, 1)).tolist()
+
+
+def ising(graph: qg.Graph) -> SparsePauliOp:
+    """Return ZZ on each edge."""
+    terms = [("ZZ", pair, 1.0) for pair in edges_of(graph)]
+    return SparsePauliOp.from_sparse_list(terms, graph.num_nodes)
+
+
 def ours(
     graph: qg.Graph, layers: int, backend: BackendV2, seed: int, bound: bool = True
 ) -> QuantumCircuit:
@@ -77,29 +97,22 @@ def preset(
     return generate_preset_pass_manager(3, backend, seed_transpiler=seed).run(circuit)
 
 
-def line_strategy(
-    graph: qg.Graph, layers: int, backend: BackendV2, bound: bool = True
-) -> QuantumCircuit | None:
+def line_strategy(graph: qg.Graph, layers: int, backend: BackendV2) -> QuantumCircuit | None:
     """Use Qiskit's commuting-gate router on the best line found, or return None without a line.
 
     That router fails from the second layer on, so one routed layer is retraced instead.
     """
     n, device = graph.num_nodes, as_device(backend)
-    uses = 3.0 * n * nx.to_numpy_array(nx.path_graph(n))
-    sites = best_sites(uses, np.arange(n), device.lattice, np.zeros((n, len(device.qubits))), None)
-    if sites is None:
+    if (sites := best_line(device.lattice, n)) is None:
         return None
-    terms = [("ZZ", pair, 2.0) for pair in np.argwhere(np.triu(graph.adjacency, 1)).tolist()]
     layer, angle = QuantumCircuit(n), Parameter("angle")
-    layer.append(PauliEvolutionGate(SparsePauliOp.from_sparse_list(terms, n), angle), range(n))
+    layer.append(PauliEvolutionGate(ising(graph), angle), range(n))
     colours = {(k, k + 1): k % 2 for k in range(n - 1)}
     router = Commuting2qGateRouter(SwapStrategy.from_line(list(range(n))), colours)
     layer = PassManager([FindCommutingPauliEvolutions(), router]).run(layer)
     circuit = QuantumCircuit(n)
     circuit.h(range(n))
-    angles = (
-        qg.qaoa(layers).default_params if bound else [Parameter(f"t{k}") for k in range(2 * layers)]
-    )
+    angles = [Parameter(f"t{k}") for k in range(2 * layers)]
     for gamma, beta in zip(angles[::2], angles[1::2], strict=True):
         circuit.compose(layer.assign_parameters([gamma]), inplace=True)
         circuit.rx(2 * beta, range(n))
@@ -112,6 +125,29 @@ def line_strategy(
         routing_method="none",
         seed_transpiler=1,
     ).run(circuit)
+
+
+def tket_size(graph: qg.Graph, layers: int, backend: BackendV2) -> tuple[int, int]:
+    """Return the CZ count and depth from pytket's placement, routing and peephole passes."""
+    from pytket import Circuit, OpType, passes
+    from pytket.architecture import Architecture
+
+    circuit, angles = Circuit(graph.num_nodes), qg.qaoa(layers).default_params / np.pi
+    for node in range(graph.num_nodes):
+        circuit.H(node)
+    for gamma, beta in angles.reshape(-1, 2).tolist():
+        for pair in edges_of(graph):
+            circuit.ZZPhase(4 * gamma, *pair)
+        for node in range(graph.num_nodes):
+            circuit.Rx(2 * beta, node)
+    couplers = np.argwhere(np.triu(np.isfinite(as_device(backend).lattice.link))).tolist()
+    for step in (
+        passes.DefaultMappingPass(Architecture([tuple(pair) for pair in couplers])),
+        passes.FullPeepholeOptimise(allow_swaps=False),
+        passes.AutoRebase({OpType.CZ, OpType.Rz, OpType.SX, OpType.X}),
+    ):
+        step.apply(circuit)
+    return circuit.n_2qb_gates(), circuit.depth_2q()
 
 
 def measure(
@@ -157,35 +193,111 @@ def rows(quick: bool) -> Iterator[Row]:
         yield Row(f"Compile again {case}", again, "level-3 preset", theirs)
 
 
-def table(device: str, bound: bool, seeds: tuple[int, ...]) -> Iterator[str]:
-    """Yield the lines of a Markdown table for one device."""
-    backend, ratios = warmed(device), []
-    yield "| Graph | Layers | Ours | Preset | Line strategy | Fidelity, ours | Fidelity, preset |"
-    yield "|---|--:|--:|--:|--:|--:|--:|"
-    for (name, graph), layers in itertools.product(graphs().items(), (1, 3)):
+def row(*cells: object) -> str:
+    """Return a row of a Markdown table."""
+    return f"| {' | '.join(map(str, cells))} |"
+
+
+def header(*names: str) -> str:
+    """Return the first two rows of one."""
+    return f"{row(*names)}\n|---|{'--:|' * (len(names) - 1)}"
+
+
+def geometric_mean(ratios: list) -> np.ndarray:
+    """Return that of each column. A preset circuit on a dead coupler has infinite loss."""
+    with np.errstate(divide="ignore"):
+        return np.exp(np.log(ratios).mean(axis=0)).round(3)
+
+
+def encodings(
+    backend: BackendV2, seeds: tuple[int, ...], bound: bool = True, dense: bool = False
+) -> Iterator[str]:
+    """Yield the table of `compile_circuit`."""
+    yield header("Graph", "Layers", "Ours", "Preset", "Fidelity, ours", "Fidelity, preset")
+    cases, ratios = (dense_graphs() if dense else graphs()).items(), []
+    for (name, graph), layers in itertools.product(cases, (1,) if dense else (1, 3)):
         mine, theirs = (
             measure(functools.partial(method, graph, layers, backend, bound=bound), backend, seeds)
             for method in (ours, preset)
         )
         sizes = [f"{figures.count:.0f} / {figures.depth:.0f}" for figures in (mine, theirs)]
-        line = line_strategy(graph, layers, backend, bound)
-        cost = line and circuit_cost(line, backend.target)
-        sizes.append(f"{cost.two_qubit_count} / {cost.two_qubit_depth}" if cost else "no line")
-        fidelities = [f"{np.exp(-figures.loss):.2g}" for figures in (mine, theirs)]
-        yield f"| {' | '.join([name, str(layers), *sizes, *fidelities])} |"
+        yield row(name, layers, *sizes, *(f"{np.exp(-f.loss):.2g}" for f in (mine, theirs)))
         ratios.append(np.divide(mine, theirs))
-    yield ""
-    for figure, column in zip(Figures._fields, np.transpose(ratios), strict=True):
-        # A preset circuit that uses a dead coupler has infinite loss, and no mean is left.
-        mean = f", geometric mean {np.exp(np.log(column).mean()):.2f}" if column.all() else ""
-        yield f"{figure}, ours over the preset's: at most {column.max():.2f}{mean}"
+    yield f"\nOurs over the preset's {Figures._fields}: geometric mean {geometric_mean(ratios)}"
+    yield f"and at most {np.max(ratios, axis=0).round(2)}"
 
+
+def circuits(backend: BackendV2, seeds: tuple[int, ...]) -> Iterator[str]:
+    """Yield the table of `pass_manager`, on Qiskit's own unbound QAOA circuits."""
+    yield header("Graph", "Layers", "Ours", "Ours, from zeros", "Level 3")
+    managers = [
+        lambda seed: qg.pass_manager(backend, seed=seed),
+        lambda seed: qg.pass_manager(backend, seed=seed, qubits_initially_zero=True),
+        lambda seed: generate_preset_pass_manager(3, backend, seed_transpiler=seed),
+    ]
+    ratios = []
+    for (name, graph), layers in itertools.product(graphs().items(), (1, 3)):
+        circuit = qaoa_ansatz(ising(graph), reps=layers)
+        found = [
+            measure(lambda seed, m=manager, c=circuit: m(seed).run(c), backend, seeds)
+            for manager in managers
+        ]
+        yield row(name, layers, *(f"{f.count:.0f} / {f.depth:.0f}" for f in found))
+        ratios.append(np.divide(found[:2], found[2]))
+    yield f"\nGeometric means over level 3's {Figures._fields}:\n{geometric_mean(ratios)}"
+
+
+def peers(backend: BackendV2, seeds: tuple[int, ...]) -> Iterator[str]:
+    """Yield the table of other routers, on one layer. They take no seed."""
+    yield header("Graph", "Line strategy", "pytket")
+    for name, graph in graphs().items():
+        cells = ["no line", "not installed"]
+        if line := line_strategy(graph, 1, backend):
+            cost = circuit_cost(line, backend.target)
+            cells[0] = f"{cost.two_qubit_count} / {cost.two_qubit_depth}"
+        if importlib.util.find_spec("pytket"):
+            cells[1] = "{} / {}".format(*tket_size(graph, 1, backend))
+        yield row(name, *cells)
+
+
+def observables(backend: BackendV2, seeds: tuple[int, ...]) -> Iterator[str]:
+    """Yield the share of ZZ that noise takes, without and with `route_for`, as means over seeds."""
+    yield header("Graph", "All edges", "Routed for them", "One edge", "Routed for it")
+    noise, ratios, angles = NoiseModel.from_backend(backend), [], [0.15, -0.39]
+    for name, plain in graphs().items():
+        if plain.num_nodes > 40 or name.startswith("complete"):
+            continue
+        edges, losses = np.array(edges_of(plain)), np.zeros(4)
+        for seed in seeds:
+            edge, mark = np.random.default_rng(seed).choice(edges), np.zeros_like(plain.adjacency)
+            mark[*edge] = 1
+            graph = qg.Graph(plain.adjacency, features={"mark": mark})
+            cases = [(edges, None), (edges, ISING), ([edge], None), ([edge], "mark[i,j] Z[i] Z[j]")]
+            for k, (strings, orbit) in enumerate(cases):
+                circuit = qg.compile_circuit(
+                    qg.qaoa(1), graph, backend, angles, seed, route_for=orbit
+                )
+                ideal, noisy, _ = noisy_values(circuit, noise, strings)
+                losses[k] += (1 - noisy.sum() / ideal.sum()) / len(seeds)
+        yield row(name, *(f"{loss:.1%}" for loss in losses))
+        ratios.append(losses[1::2] / losses[::2])
+    yield f"\nGeometric means of the ratios, for all edges and for one: {geometric_mean(ratios)}"
+
+
+TABLES: dict[str, Callable[[BackendV2, tuple[int, ...]], Iterator[str]]] = {
+    "encodings": encodings,
+    "unbound": functools.partial(encodings, bound=False),
+    "dense": functools.partial(encodings, dense=True),
+    "circuits": circuits,
+    "peers": peers,
+    "observables": observables,
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("device", nargs="?", default="FakeBoston")
-    parser.add_argument("--unbound", action="store_true", help="leave the angles as parameters")
+    parser.add_argument("table", choices=TABLES)
+    parser.add_argument("--device", default="FakeBoston")
     parser.add_argument("--seeds", type=int, nargs="+", default=SEEDS)
     options = parser.parse_args()
-    for text in table(options.device, not options.unbound, tuple(options.seeds)):
+    for text in TABLES[options.table](warmed(options.device), tuple(options.seeds)):
         print(text, flush=True)

@@ -11,9 +11,9 @@ import numpy as np
 
 from qgraph_qiskit._util.checks import positive_number, whole_number
 from qgraph_qiskit.execution.mitigation import MITIGATIONS
+from qgraph_qiskit.hardware.compiler import wanted_orbits
 from qgraph_qiskit.hardware.device import qubit_numbers
 from qgraph_qiskit.symmetry.operators import orbits_from_dict, orbits_to_dict
-from qgraph_qiskit.symmetry.orbit import as_orbits
 
 StoreLike = str | os.PathLike[str] | bool | None
 
@@ -97,8 +97,8 @@ class Options:
         checked["initial_layout"] = qubit_numbers("initial_layout", self.initial_layout)
         avoided = qubit_numbers("avoid_qubits", self.avoid_qubits)
         checked["avoid_qubits"] = tuple(sorted(set(avoided))) if avoided else None
-        read = orbits_from_dict if isinstance(self.route_for, dict) else as_orbits
-        checked["route_for"] = None if self.route_for is None else read(self.route_for) or None
+        read = orbits_from_dict if isinstance(self.route_for, dict) else wanted_orbits
+        checked["route_for"] = read(self.route_for) or None
         checked["seed"] = _plain_seed(self.seed)
         for name, value in checked.items():
             object.__setattr__(self, name, value)

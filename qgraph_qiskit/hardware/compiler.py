@@ -24,7 +24,8 @@ from qgraph_qiskit.hardware.device import Device, as_device
 from qgraph_qiskit.hardware.isa import check_isa
 from qgraph_qiskit.hardware.preset import Preset, logical_circuit, symmetric_preparation, transpiled
 from qgraph_qiskit.hardware.routing.synthesis import Routed
-from qgraph_qiskit.symmetry.orbit import Orbit, Orbits, as_orbits
+from qgraph_qiskit.symmetry.operators import operator_orbits
+from qgraph_qiskit.symmetry.orbit import Orbit, as_orbits
 
 _PRESET_SEEDS = 3
 _AIMED_SEEDS = 2
@@ -72,7 +73,7 @@ def compile_circuit(
     effort: float = 1.0,
     initial_layout: Iterable[int] | None = None,
     avoid_qubits: Iterable[int] | None = None,
-    route_for: Orbits | None = None,
+    route_for: Any = None,
 ) -> QuantumCircuit:
     """Return a measured circuit that a device can run. Classical bit i is node i.
 
@@ -88,7 +89,8 @@ def compile_circuit(
         effort: Multiplies the length of the search.
         initial_layout: The physical qubit on which each node starts. A longer list is cut.
         avoid_qubits: Physical qubits that the circuit must not touch.
-        route_for: Observables whose forecast error to minimise, in place of the whole circuit's.
+        route_for: Orbits or Pauli operators whose forecast error to minimise, in place of the
+            whole circuit's.
 
     Example:
         >>> import networkx as nx
@@ -121,7 +123,7 @@ def compile_graph(
     effort: float = 1.0,
     initial_layout: Iterable[int] | None = None,
     avoid_qubits: Iterable[int] | None = None,
-    route_for: Orbits | None = None,
+    route_for: Any = None,
     unbound: bool = False,
     any_basis: bool = False,
 ) -> list[Compiled]:
@@ -152,12 +154,22 @@ def compile_graph(
     start = device.sites(initial_layout, graph.num_nodes)
     if start is not None and placements > 1:
         raise ValueError(f"initial_layout is one placement, got placements={placements}.")
-    orbits = () if route_for is None else as_orbits(route_for)
+    orbits = wanted_orbits(route_for)
     request = _Request(
         _checked(encoding), graph, device, float(effort), unbound, any_basis, start, orbits
     )
     key = (request, int(seed) % 2**63, placements)
     return [Compiled(encoding, plan) for plan in _planned.get(key, lambda: _plans(*key))]
+
+
+def wanted_orbits(route_for: Any) -> tuple[Orbit, ...]:
+    """Read `route_for`: None, an orbit, a Pauli operator, or a list of them."""
+    if route_for is None:
+        return ()
+    if isinstance(route_for, list | tuple):
+        return tuple(orbit for item in route_for for orbit in wanted_orbits(item))
+    is_operator = hasattr(route_for, "num_qubits")
+    return tuple(operator_orbits(route_for)) if is_operator else as_orbits(route_for)
 
 
 def check_size(graph: Graph, backend: Any, avoid_qubits: Iterable[int] | None = None) -> None:

@@ -4,7 +4,7 @@ import networkx as nx
 import numpy as np
 import pytest
 from qiskit import QuantumCircuit
-from qiskit.quantum_info import Statevector
+from qiskit.quantum_info import SparsePauliOp, Statevector
 
 import qgraph_qiskit as qg
 from qgraph_qiskit.execution import sample_circuits
@@ -102,7 +102,10 @@ def test_routing_for_one_edge_lowers_its_error():
     assert abs(aimed - true) < 0.8 * abs(plain - true)
 
 
-@pytest.mark.parametrize("orbits", [ISING, ["Z[i] -> i", "X^2", "Y[i] -> i"], "Z^9"])
+@pytest.mark.parametrize(
+    "orbits",
+    [ISING, ["Z[i] -> i", "X^2", "Y[i] -> i"], "Z^9", SparsePauliOp(["IZIZI", "XIIIY", "IIIII"])],
+)
 @pytest.mark.parametrize("encoding", [qg.extended_qaoa(2), THREE_BODY])
 def test_routing_for_observables_keeps_the_distribution(encoding, orbits):
     graph, params = nx.wheel_graph(5), encoding.default_params

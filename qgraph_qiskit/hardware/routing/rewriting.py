@@ -27,8 +27,9 @@ from qgraph_qiskit.hardware.routing.windows import (
 )
 
 # Networks dearer than the best by more than this factor are not worth shortening.
-_HOPEFUL = 1.06
-_MOVES = 700
+_HOPEFUL = 1.03
+# For each gate. An open start leaves much more to find.
+_MOVES, _OPEN_MOVES = 500, 2000
 _ROUNDS = 40
 _HEAT = 0.6, 0.08
 _SLACK = 0.1
@@ -91,7 +92,8 @@ def _shortened(
     cnots = network.gates[network.gates[:, 0] == CNOT, 1:3][::-1].tolist()
     if len(cnots) < 3 or ZZ in network.gates[:, 0]:
         return network, 0.0
-    moves = int(problem.effort * _MOVES * min(len(cnots), 30 * len(cnots) ** 0.5))
+    size = problem.effort * min(len(cnots), 15 * len(cnots) ** 0.5)
+    moves = int(size * (_OPEN_MOVES if opening else _MOVES))
     grid, nodes = _grid(cnots, network, pairs, lattice, rng)
     for slots, keep in zip((slice(None, None, -1), slice(None)), fused, strict=True):
         if keep:
