@@ -148,7 +148,7 @@ def _route(chunk: list[list[Task]], target: Target, options: Options) -> list[li
             return [[_transpiled(flat, target, options)]]
         chosen = {name: getattr(options, name) for name in ("placements", *ROUTING)}
         chosen["any_basis"] = bool(first.basis)
-        compiled = compile_graph(first.encoding, first.graph, target, seed=_COMPILE_SEED, **chosen)  # type: ignore[arg-type]
+        compiled = compile_graph(first.encoding, first.graph, target, seed=_COMPILE_SEED, **chosen)
         return [
             [c.bind(t.params, t.program if t.basis or t.shift else None) for c in compiled]
             for t in tasks

@@ -54,7 +54,8 @@ class Aim:
         """Return how much an error on each node matters, around 1."""
         own = np.zeros(self._num_nodes + 1)
         np.add.at(own, self.strings, self.weights[:, None])
-        total = reached = own[:-1]
+        total = own[:-1]
+        reached: np.ndarray = total
         for _ in range(min(layers, 3)):
             passed = _SPREAD * reached[self._pairs[:, ::-1].ravel()]
             reached = np.bincount(self._pairs.ravel(), passed, self._num_nodes)

@@ -30,7 +30,9 @@ def best_sites(
         care: (n,) multiplies the price of each node's measurement.
     """
     own = np.zeros((len(uses), len(lattice.link)))
-    own[measured] = np.outer(care, lattice.readout) + crowding * (10 + uses.sum() / len(measured))
+    own[measured] = np.outer(np.array(care), lattice.readout) + crowding * (
+        10 + uses.sum() / len(measured)
+    )
     first, second = np.nonzero(np.triu(uses))
 
     def total(sites: np.ndarray) -> float:

@@ -102,7 +102,7 @@ def _shortened(
     for turn, temperature in enumerate(np.geomspace(*_HEAT, _ROUNDS)):
         state, ending = rng.integers(1, 2**64, dtype=np.uint64), endings[turn % 2]
         change += windows.rewrite(grid, *prices, ending, temperature, moves // _ROUNDS, state)
-        grid = Grid(*(np.ascontiguousarray(array[:, ::-1]) for array in grid[:3]), *grid[3:])
+        grid = Grid._make([*(np.ascontiguousarray(part[:, ::-1]) for part in grid[:3]), *grid[3:]])
     if change >= 0:
         return network, 0.0
     end = (grid.held[:, 0] == nodes[:, None]).argmax(axis=1)

@@ -21,7 +21,7 @@ _CNOTS = {ZZ: 2, SWAP: 3, ZZ_SWAP: 3, CNOT: 1, PHASE: 0}
 
 _shaped: Memo[list[Network]] = Memo(lambda shapes: sum(shape.nbytes for shape in shapes))
 _searched: Memo[tuple[list[np.ndarray], list[Network]]] = Memo(
-    lambda found: sum(part.nbytes for part in (*found[0], *found[1]))
+    lambda found: sum(path.nbytes for path in found[0]) + sum(shape.nbytes for shape in found[1])
 )
 
 
