@@ -28,7 +28,7 @@ from qgraph_qiskit.symmetry.operators import operator_orbits
 from qgraph_qiskit.symmetry.orbit import Orbit, as_orbits
 
 _PRESET_SEEDS = 3
-_AIMED_SEEDS = 2
+_AIMED_SEEDS = 3
 _PLACEMENT_TRIES = 6
 
 _planned: Memo[list[Routed | Preset]] = Memo(lambda plans: sum(plan.nbytes for plan in plans))

@@ -27,9 +27,9 @@ from qgraph_qiskit.hardware.routing.windows import (
 )
 
 # Networks dearer than the best by more than this factor are not worth shortening.
-_HOPEFUL = 1.03
+_HOPEFUL = 1.05
 # For each gate. An open start leaves much more to find.
-_MOVES, _OPEN_MOVES = 500, 2000
+_MOVES, _OPEN_MOVES = 400, 2000
 _ROUNDS = 40
 _HEAT = 0.6, 0.08
 _SLACK = 0.1
@@ -61,14 +61,15 @@ class Use(NamedTuple):
 
 
 def routings(problem: Problem, use: Use, crowding: np.ndarray) -> list[Routing]:
-    """Route, shorten the networks that may yet turn out best, and return those, cheapest first."""
+    """Route, and shorten the best network of each kind that may yet win. The cheapest is first."""
     prices = route(problem, layers=use.layers, fresh=use.fresh, crowding=crowding)
     ending = PERMUTED if problem.start is None and not crowding.any() else FIXED
-    rng, found = np.random.default_rng(problem.seed), []
+    rng = np.random.default_rng(problem.seed)
+    found: dict[str, tuple[float, Routing]] = {}
     for network, price in prices.items():
-        if price > _HOPEFUL * min(prices.values()):
-            break
         method = "parity network" if PHASE in network.gates[:, 0] else "swap network"
+        if method in found or price > _HOPEFUL * min(prices.values()):
+            continue
         opening = closed = network
         if use.whole and use.fresh:
             opening, change = _shortened(network, problem, use, (OPEN, FIXED), rng)
@@ -77,8 +78,8 @@ def routings(problem: Problem, use: Use, crowding: np.ndarray) -> list[Routing]:
             endings = ending, FIXED if use.fresh else ending
             closed, change = _shortened(network, problem, use, endings, rng)
             price += change * (use.layers - use.fresh)
-        found.append((price, Routing(opening if use.fresh else closed, closed, method)))
-    return [routing for _, routing in sorted(found, key=lambda item: item[0])]
+        found[method] = price, Routing(opening if use.fresh else closed, closed, method)
+    return [routing for _, routing in sorted(found.values(), key=lambda item: item[0])]
 
 
 def _shortened(
