@@ -112,7 +112,8 @@ def test_notebooks_run(path, tmp_path, monkeypatch, request):
     assert not any(cell.outputs for cell in cells), "notebooks are committed without outputs"
     prepare("".join(cell.source for cell in cells), request)
     monkeypatch.delenv("MPLBACKEND")  # So that the kernel shows figures, as it does for a user.
-    nbclient.execute(notebook, cwd=str(tmp_path), timeout=600)
+    # Timings would go into the cells' metadata, by which the site recognises a notebook.
+    nbclient.execute(notebook, cwd=str(tmp_path), timeout=600, record_timing=False)
     assert any(cell.outputs for cell in cells)
     if EXECUTED:
         EXECUTED.mkdir(parents=True, exist_ok=True)
