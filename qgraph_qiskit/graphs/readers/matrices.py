@@ -115,16 +115,16 @@ def _is_matrix(square: Square, table: Table, options: Options) -> bool:
         return True
     if len(names) == 2 and is_number(names[0]):
         return False
-    if n == 2 and (values == values[::-1, ::-1]).all() and values[0, 0] != values[0, 1]:
-        # `0 w` above `w 0` is a matrix, and any other two such rows are one edge both ways.
-        return hollow
+    if hollow and (values == values.T).all():
+        return True
     nodes, pairs = np.unique(ends), np.unique(np.sort(ends), axis=0)
     simple = len(pairs) == n and (pairs[:, 0] < pairs[:, 1]).all() and rest.all() and not hollow
     counted = [*names[:1]] == ["1"] or (nodes[0] <= 1 and np.ptp(nodes) + 1 == len(nodes))
     # JSON's nested lists are as often a matrix, so there two edges must share a node.
     pair = n == 2 and (options.format != "json" or len(nodes) == 3)
     triple = n == 3 and (counted or (rest % 1).any())
-    if simple and len(table.cells[0]) == n and (pair or triple):
+    mutual = pair and not len(names) and len(nodes) == 2 and (values[0] == values[1, ::-1]).all()
+    if (simple or mutual) and len(table.cells[0]) == n and (pair or triple):
         return False
     raise ValueError(
         f"These {n} rows of {n} numbers may be an adjacency matrix or an edge list. "

@@ -24,7 +24,7 @@ def _listing(edges: Sequence[_Edge], nodes: range, options: Options) -> Listing:
     for line, row, _ in edges:
         if not 2 <= len(row) <= 3:
             raise ValueError(f"Line {line} must hold two nodes and at most a weight, got {row}.")
-    lines, rows, arcs = ([edge[k] for edge in edges] for k in range(3))
+    lines, rows, arcs = zip(*edges, strict=True) if edges else ((), (), ())
     pairs = _positions([cell for row in rows for cell in row[:2]], np.repeat(lines, 2), nodes)
     listing = Listing(nodes=nodes, pairs=pairs.reshape(-1, 2), directed=np.array(arcs, bool))
     if options.weight is not False and any(len(row) > 2 for row in rows):
@@ -37,7 +37,9 @@ def _listing(edges: Sequence[_Edge], nodes: range, options: Options) -> Listing:
 
 def _positions(cells: Sequence[str], lines: Sequence[int] | np.ndarray, nodes: range) -> np.ndarray:
     values = numbers(cells, lambda k: f"A node on line {lines[k]}", ".")
-    for k in np.flatnonzero((values % 1 != 0) | (values < nodes[0]) | (values > nodes[-1])):
+    for k in np.flatnonzero(
+        (values % 1 != 0) | (values < nodes[0]) | (values > nodes[-1])
+    ).tolist():
         raise ValueError(
             f"Line {lines[k]} names node {cells[k]}, but the nodes are {nodes[0]} to {nodes[-1]}."
         )

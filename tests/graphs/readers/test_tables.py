@@ -158,6 +158,7 @@ def test_an_ambiguous_or_broken_table_says_why(read, text, message):
         "10 20 1\n20 30 2\n30 10 3",
         "[[1, 2], [3, 4]]",
         "1 1\n1 2",
+        "[[1, 2], [2, 1]]",
         "0 1 2 1700\n1 2 3 1701\n2 3 1 1702\n3 4 1 1703",
     ],
 )
