@@ -120,8 +120,10 @@ def fitted_process(rows, centres):
     table = rng.normal(size=(rows + 200, 20)) @ rng.normal(size=(20, 3)) @ rng.normal(size=(3, 20))
     y = np.sin(table[:, :1] / table[:, 0].std()) + rng.normal(0, 0.1, (len(table), 1))
     options = {"max_centres": centres, "num_tuned": 0, "rng": rng}
-    fit = fit_process(table[:rows], y[:rows], np.arange(20) % 2, np.ones(2), **options)
-    return *fit, table, y
+    process, _, held_out = fit_process(
+        table[:rows], y[:rows], np.arange(20) % 2, np.ones(2), **options
+    )
+    return process, held_out, table, y
 
 
 def test_the_head_is_scikit_learns_gaussian_process():
@@ -144,6 +146,15 @@ def test_few_centres_still_use_every_row():
     alone = fitted_process(30, 30)
     assert errors.std() < 0.75 * np.std(alone[0].mean(alone[2][30:]) - alone[3][30:])
     assert 0.9 <= np.mean(abs(errors) < 1.96 * few.std(table[600:])) <= 0.99
+
+
+def test_many_rows_without_noise_stay_well_conditioned(monkeypatch):
+    monkeypatch.setattr("qgraph_qiskit.learning.kernel.process._TUNING_ROWS", 200)
+    rng = np.random.default_rng(0)
+    table = rng.normal(size=(20_000, 2)) @ rng.normal(size=(2, 16))
+    options = {"max_centres": 300, "num_tuned": 0, "rng": rng}
+    process = fit_process(table, table[:, :1], np.zeros(16, int), np.ones(1), **options)[0]
+    assert np.std(process.mean(table[:100]) - table[:100, :1]) < 0.01 * table[:, 0].std()
 
 
 def test_it_finds_the_channels_that_matter_among_many_and_its_bars_cover():
@@ -175,6 +186,12 @@ def test_classes_of_any_number_and_targets_of_several_columns():
     y = np.array([[g.size(), 1e-9 * len(g), 7] for g in graphs])
     mean, std = QuantumKernelRegressor(8).fit(graphs, y).predict(graphs, return_std=True)
     assert (abs(mean - y) <= 3 * std + 1e-14).all()
+
+
+def test_a_classifier_with_fewer_centres_than_graphs():
+    graphs, y = labelled(260, 3)
+    classifier = QuantumKernelClassifier(16, max_centres=60).fit(graphs[:200], y[:200] > 1.5)
+    assert classifier.score(graphs[200:], y[200:] > 1.5) > 0.8
 
 
 def test_labels_without_signal_give_no_confident_class():

@@ -63,7 +63,7 @@ class KernelPredictor(NodeEstimator):
             names = [*NODE_COLUMNS, *self.node_channels_, *EDGE_COLUMNS, *self.edge_channels_]
             used = np.append(self.circuits_.node_scaling[1], self.circuits_.edge_scaling[1]) > 0
             self.scales_ = {names[k]: float(np.exp(logs[k])) for k in np.flatnonzero(used)}
-            self.process_, held_out = fit_process(
+            self.process_, rows, held_out = fit_process(
                 self._table(graphs, union),
                 targets,
                 *self._blocks(),
@@ -71,7 +71,7 @@ class KernelPredictor(NodeEstimator):
                 num_tuned=len(self.scales_) if steps else 0,
                 rng=rng,
             )
-            self._finish(y, targets, held_out)
+            self._finish(y, targets[rows], held_out)
         return self
 
     def explain(self, X: Any) -> list[np.ndarray]:

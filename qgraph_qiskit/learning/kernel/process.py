@@ -20,7 +20,7 @@ FIRST_NOISE = -4.5
 NOISE_BOUNDS = (-13.0, 5.0)
 _TUNING_ROWS = 1536
 _TUNING_STEPS = 8
-_ROWS_AT_ONCE = 1024
+_ROWS_AT_ONCE, _CHECKED_ROWS = 1024, 4096
 _JITTER = 1e-5
 
 
@@ -129,8 +129,8 @@ def fit_process(
     max_centres: int,
     num_tuned: int,
     rng: np.random.Generator,
-) -> tuple[Process, np.ndarray]:
-    """Return a tuned process, and each row's prediction from the other rows alone.
+) -> tuple[Process, np.ndarray, np.ndarray]:
+    """Return a tuned process, up to thousands of rows, and their predictions from the others.
 
     Args:
         table: Shape (rows, columns).
@@ -151,24 +151,23 @@ def fit_process(
     chosen, intercept = np.sort(order[:max_centres]), targets.mean(axis=0)
     centres, centred = (table[chosen] - offset) * factor, targets - intercept
     unit = Process(offset, factor, centres, centred, intercept, np.array(noise), np.ones(1))
+    precisions = _inverse(unit._root).diagonal()[:, None]
     if len(table) <= max_centres:
-        coef = cho_solve((unit._root, True), centred, check_finite=False)
-        precisions = _inverse(unit._root).diagonal()[:, None]
+        checked, coef = chosen, cho_solve((unit._root, True), centred, check_finite=False)
         errors = coef / precisions
         scores = errors * np.sqrt(precisions)
     else:
-        coef, errors = _projected(unit, table, centred)
-        outside = order[max_centres:][-_TUNING_ROWS:]
-        scores = errors[outside] / unit.std(table[outside])
-        if len(outside) < _TUNING_ROWS:
-            precisions = _inverse(unit._root).diagonal()[:, None]
-            scores = np.vstack([scores, errors[chosen] * np.sqrt(precisions)])
+        checked = order[-_CHECKED_ROWS:]
+        coef, errors = _projected(unit, table, centred, checked)
+        # A centre's uncertainty, too, is that which the other centres leave.
+        stds, inside = unit.std(table[checked]), np.isin(checked, chosen)
+        stds[inside] = precisions[chosen.searchsorted(checked[inside])] ** -0.5
+        scores = errors / stds
     # Errors have heavier tails than a Gaussian, and tuning has seen the held-out rows (Akaike).
     amplitude = np.maximum(np.sqrt(np.mean(scores**2, 0)), np.quantile(abs(scores), 0.95, 0) / 1.96)
     amplitude *= np.sqrt(1 + 2 * (num_tuned + len(weights) + 1) / len(table))
-    return Process(
-        offset, factor, centres, coef, intercept, unit.noise, amplitude
-    ), targets - errors
+    process = Process(offset, factor, centres, coef, intercept, unit.noise, amplitude)
+    return process, checked, targets[checked] - errors
 
 
 def _tuned(
@@ -197,26 +196,28 @@ def _tuned(
 
 
 def _projected(
-    process: Process, table: np.ndarray, targets: np.ndarray
+    process: Process, table: np.ndarray, targets: np.ndarray, checked: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the centres' best coefficients for all rows, and the leave-one-out errors."""
+    """Return the centres' best coefficients for all rows, and some rows' leave-one-out errors."""
     own = _root(matern(squared_distances(process.centres))[0], _JITTER)
+
+    def whitened(rows: np.ndarray) -> Iterator[np.ndarray]:
+        """Products of plain kernels would square their condition number, and lose all digits."""
+        for kernel in process._kernels(rows):
+            yield solve_triangular(own, kernel.T, lower=True, overwrite_b=True, check_finite=False)
+
     gram, moments = np.zeros_like(own), np.zeros((len(own), targets.shape[1]))
-    starts = range(0, len(table), _ROWS_AT_ONCE)
-    for start, kernel in zip(starts, process._kernels(table), strict=True):
-        gram += kernel.T @ kernel
-        moments += kernel.T @ targets[start : start + len(kernel)]
-    for _ in range(2):
-        gram = solve_triangular(own, gram.T, lower=True, overwrite_b=True)
-    root = own @ _root(gram, max(float(process.noise), 1e-14 * gram.trace() / _JITTER**0.5))
-    coef, errors = cho_solve((root, True), moments), np.empty_like(targets)
-    single = root.astype(np.float32)
-    for start, kernel in zip(starts, process._kernels(table), strict=True):
-        rows = slice(start, start + len(kernel))
-        white = solve_triangular(single, kernel.T.astype(np.float32), lower=True)
-        leverage = np.minimum(np.square(white).sum(axis=0), 0.99)
-        errors[rows] = (targets[rows] - kernel @ coef) / (1 - leverage)[:, None]
-    return coef, errors
+    for start, part in zip(range(0, len(table), _ROWS_AT_ONCE), whitened(table), strict=True):
+        gram += part @ part.T
+        moments += part @ targets[start : start + part.shape[1]]
+    root = _root(gram, float(process.noise))
+    weights, fitted, leverages = cho_solve((root, True), moments), [], []
+    for part in whitened(table[checked]):
+        fitted.append(part.T @ weights)
+        leverages.append(np.square(solve_triangular(root, part, lower=True)).sum(axis=0))
+    kept = np.maximum(1 - np.concatenate(leverages), 0.01)[:, None]
+    coef = solve_triangular(own, weights, lower=True, trans="T")
+    return coef, (targets[checked] - np.vstack(fitted)) / kept
 
 
 def _root(matrix: np.ndarray, diagonal: float) -> np.ndarray:

@@ -1,7 +1,8 @@
 """Learning how strongly each channel turns the qubits.
 
-Training every projection overfits a few hundred molecules, and leaves error bars too narrow. One
-scale for each channel, shared by all circuits, gains as much. The scales climb the process's
+Training every projection overfits a few hundred molecules, and leaves error bars too narrow. So
+each channel has one scale, which all circuits share and which can mute an idle one. The scales
+climb the process's
 marginal likelihood on the first layers of a few circuits at a time, which have a closed form.
 """
 
