@@ -25,8 +25,10 @@ from qgraph_qiskit.symmetry import Orbit
 from qgraph_qiskit.symmetry.orbit import Orbits, as_orbits
 
 Values = list[np.ndarray]
-# A graph with its position in the call; its values with their errors or their gradient.
-Item, Found = tuple[int, Graph], tuple[Any, ...]
+# A graph with its position in the call.
+Item = tuple[int, Graph]
+# A graph's values, with their errors or their gradient.
+Found = tuple[Any, ...]
 Advance = Callable[[int], None]
 
 # Values and gradients together never hold more than four complex128 state vectors.
