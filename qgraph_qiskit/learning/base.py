@@ -128,10 +128,10 @@ class GraphEstimator(TransformerMixin, BackendEstimator):
         """Write the fitted estimator as JSON for `load`, without its backend or checkpoint."""
         save(self, path)
 
-    def _features(self, X: Any) -> np.ndarray:
+    def _features(self, X: Any, predicting: bool = False) -> np.ndarray:
         """Return `transform` as an array, whatever `set_output` says."""
         model, (graphs, shots) = self.model_, self._read(X)
-        values = features(model, graphs, self.params_, shots)
+        values = features(model, graphs, self.params_, shots, predicting=predicting)
         return np.hstack([values, count_table(graphs, self.counts_, self.largest_)])
 
     def _choose_counts(self, graphs: list[Graph], model: Model) -> list[str]:

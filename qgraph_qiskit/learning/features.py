@@ -1,5 +1,6 @@
 """Evaluating a model once for each distinct graph and angles."""
 
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
@@ -56,24 +57,35 @@ def naming_positions(model: Model, graphs: Sequence[Graph], params: np.ndarray) 
 
 
 def features(
-    model: Model, graphs: Sequence[Graph], params: np.ndarray, shots: Sequence[Shots] = ()
+    model: Model,
+    graphs: Sequence[Graph],
+    params: np.ndarray,
+    shots: Sequence[Shots] = (),
+    *,
+    predicting: bool = False,
 ) -> np.ndarray:
     """Return an invariant model's outputs, of shape (graphs, observables), from shots if given."""
     if shots or not model.is_exact:
-        return with_errors(model, graphs, params, shots)[0]
+        return with_errors(model, graphs, params, shots, predicting=predicting)[0]
     unique, rows = distinct(graphs)
     with naming_positions(model, graphs, params):
         return _exact(model, unique, params)[rows]
 
 
 def with_errors(
-    model: Model, graphs: Sequence[Graph], params: np.ndarray, shots: Sequence[Shots] = ()
+    model: Model,
+    graphs: Sequence[Graph],
+    params: np.ndarray,
+    shots: Sequence[Shots],
+    *,
+    predicting: bool,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return `features` and their standard errors."""
     if shots:
         result = model.from_shots(shots, params)
         # Only shots that were also taken at amplified noise can show that the signal is lost.
-        require_signal([own.amplified and estimate(own, max_weight=2).signal_lost for own in shots])
+        lost = [own.amplified and estimate(own, max_weight=2).signal_lost for own in shots]
+        check_signal(lost, predicting)
         return result
     unique, rows = distinct(graphs)
     with naming_positions(model, graphs, params):
@@ -81,19 +93,27 @@ def with_errors(
             values, errors = model.evaluate(unique, params)
             return values[rows], errors[rows]
         results = model.estimates(unique, params[: model.encoding.num_params])
-    require_signal([results[k].signal_lost for k in rows])
+    check_signal([results[k].signal_lost for k in rows], predicting)
     pairs = np.array(list(combined(results, model.readout.weights(params))))[rows]
     return pairs[..., 0], pairs[..., 1]
 
 
-def require_signal(flags: Any) -> None:
-    """Refuse to go on if any graph is flagged, because noise has left nothing of a circuit."""
-    if lost := [k for k, flag in enumerate(flags) if flag]:
+def check_signal(flags: Any, predicting: bool) -> None:
+    """Refuse a prediction for graphs flagged as having lost their signal to noise.
+
+    A fit or a table of features only warns, since a few such graphs must not waste a paid run.
+    """
+    if not (lost := [k for k, flag in enumerate(flags) if flag]):
+        return
+    message = (
+        f"Gate noise left no signal in the shots of {len(lost)} of {len(flags)} graphs, at "
+        f"positions {lost[:20]}{' and more' * (len(lost) > 20)}, so their features are noise."
+    )
+    if predicting:
         raise ValueError(
-            f"Gate noise left no signal in the shots of {len(lost)} of {len(flags)} graphs, at "
-            f"positions {lost[:20]}{' and more' * (len(lost) > 20)}, so they have no features and "
-            "no prediction. Leave them out, or use fewer layers. A store keeps the others' shots."
+            f"{message} Leave them out, or use fewer layers. A store keeps the others' shots."
         )
+    warnings.warn(message, stacklevel=2)
 
 
 def _exact(model: Model, graphs: list[Graph], params: np.ndarray) -> np.ndarray:

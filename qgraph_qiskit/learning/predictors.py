@@ -137,12 +137,12 @@ class GraphPredictor(GraphEstimator):
                     total[orbit] = total.get(orbit, 0.0) + weight * value
         head = self._on_backend(lenient_model(self.encoding_, sums, self.normalize_))
         angles = self.params_[: self.encoding_.num_params]
-        values, errors = with_errors(head, graphs, angles, shots)
+        values, errors = with_errors(head, graphs, angles, shots, predicting=True)
         values = values + count_table(graphs, self.counts_, self.largest_) @ classical.T
         return self._shaped(values + self.intercept_), self._shaped(errors)
 
     def _scores(self, X: Any) -> np.ndarray:
-        return self._shaped(self._features(X) @ self.coef_.T + self.intercept_)
+        return self._shaped(self._features(X, predicting=True) @ self.coef_.T + self.intercept_)
 
     def _shaped(self, scores: np.ndarray) -> np.ndarray:
         return scores[:, 0] if scores.shape[1] == 1 else scores

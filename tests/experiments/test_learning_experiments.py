@@ -63,7 +63,7 @@ def test_classification_pairs_every_method_with_the_reference():
     assert scores.loc["quantum features, SVM", "accuracy"] > 85
     differences = scores["accuracy"] - scores.loc["WL kernel", "accuracy"]
     assert np.allclose(scores["accuracy - WL"], differences)
-    with pytest.raises(ValueError, match=r"Set data\.path"):
+    with pytest.raises(ValueError, match=r"Add data\.path="):
         run("classification", "data.path=")
 
 

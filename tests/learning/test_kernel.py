@@ -94,6 +94,8 @@ def test_no_prediction_rests_on_shots_without_signal():
         regressor.fit(graphs, [0, 1]).set_params(backend=AerSimulator(noise_model=noise))
         with pytest.raises(ValueError, match=r"no signal .* positions \[1, 2\]"):
             regressor.predict([nx.empty_graph(2), graphs[1], graphs[1]])
+        with pytest.warns(UserWarning, match="no signal"):
+            regressor.fit([nx.empty_graph(2), graphs[1]], [0, 1])
 
 
 def test_a_device_gets_z_alone_and_a_preview_leaves_the_model_unfitted():

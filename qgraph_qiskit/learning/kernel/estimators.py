@@ -82,7 +82,7 @@ class KernelPredictor(NodeEstimator):
         its neighbours.
         """
         process, effects = self._process(), []
-        for outputs in self.node_outputs(X):
+        for outputs in self._by_graph(X, predicting=True):
             shares = node_shares(outputs, process.offset)
             slopes = process.mean_slopes(process.offset + shares.sum(axis=0))
             effects.append(self._shaped(shares @ slopes))
@@ -153,7 +153,7 @@ class QuantumKernelRegressor(RegressorMixin, KernelPredictor):
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """Return each graph's value and, if asked, the standard deviation of its error."""
         process = self._process()
-        table = self._table(self._graphs(X))
+        table = self._table(self._graphs(X), predicting=True)
         mean = self._shaped(process.mean(table))
         return (mean, self._shaped(process.std(table))) if return_std else mean
 
@@ -198,7 +198,8 @@ class QuantumKernelClassifier(ClassifierMixin, KernelPredictor):
     def decision_function(self, X: Any) -> np.ndarray:
         """Return the log odds of `classes_[1]` or, with more classes, a score for each."""
         process = self._process()
-        return self._shaped(process.mean(self._table(self._graphs(X)))) + self._biases()
+        table = self._table(self._graphs(X), predicting=True)
+        return self._shaped(process.mean(table)) + self._biases()
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return the probability of each class, of shape (graphs, classes)."""

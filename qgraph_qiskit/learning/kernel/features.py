@@ -15,7 +15,7 @@ from qgraph_qiskit.graphs import Graph
 from qgraph_qiskit.learning.base import BackendEstimator, as_seed
 from qgraph_qiskit.learning.columns import one_hot_layout
 from qgraph_qiskit.learning.defaults import label_channels
-from qgraph_qiskit.learning.features import distinct, require_signal
+from qgraph_qiskit.learning.features import check_signal, distinct
 from qgraph_qiskit.learning.kernel import storage
 from qgraph_qiskit.learning.kernel.circuits import Circuits, encoding, network_plan
 from qgraph_qiskit.learning.kernel.inputs import Union
@@ -49,10 +49,13 @@ class NodeEstimator(BackendEstimator):
 
     def node_outputs(self, X: Any) -> list[np.ndarray]:
         """Return each graph's outputs before pooling, of shape (nodes, outputs)."""
+        return self._by_graph(X, predicting=False)
+
+    def _by_graph(self, X: Any, predicting: bool) -> list[np.ndarray]:
         check_is_fitted(self)
         return [
             part
-            for outputs, starts in self._outputs(self._union(self._graphs(X)))
+            for outputs, starts in self._outputs(self._union(self._graphs(X)), None, predicting)
             for part in np.split(outputs.T, starts[1:-1])
         ]
 
@@ -121,7 +124,9 @@ class NodeEstimator(BackendEstimator):
             )
         return counts
 
-    def _table(self, graphs: list[Graph], union: Union | None = None) -> np.ndarray:
+    def _table(
+        self, graphs: list[Graph], union: Union | None = None, *, predicting: bool = False
+    ) -> np.ndarray:
         """Return the pooled outputs. No graph is sent to a backend twice."""
         rows = None
         if not self._is_exact:
@@ -129,17 +134,22 @@ class NodeEstimator(BackendEstimator):
         union = self._union(graphs) if union is None else union
         width = len(self.circuits_.depths) * (len(self.letters_) + 1)
         table, done = np.empty((len(graphs), len(POOLS) * width + 1)), 0
-        for outputs, starts in self._outputs(union, rows):
+        for outputs, starts in self._outputs(union, rows, predicting):
             table[done : done + len(starts) - 1] = pool(outputs, starts)
             done += len(starts) - 1
         return table if rows is None else table[rows]
 
     def _outputs(
-        self, union: Union, rows: np.ndarray | None = None
+        self, union: Union, rows: np.ndarray | None, predicting: bool
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Yield, for runs of graphs, the outputs as rows and where each graph's nodes begin."""
+        """Yield, for runs of graphs, the outputs as rows and where each graph's nodes begin.
+
+        `rows` gives the place here of each of the user's graphs, for messages.
+        """
         if not self._is_exact:
-            yield from self._sampled(union, np.arange(len(union)) if rows is None else rows)
+            parts, lost = self._sampled(union)
+            check_signal(lost if rows is None else lost[rows], predicting)
+            yield from parts
             return
         with progress_bar(None, len(union), "", "graphs") as bar:
             for block in union.blocks():
@@ -150,8 +160,8 @@ class NodeEstimator(BackendEstimator):
         depth = int(self.circuits_.depths[-1])
         return self._on_backend(Model(encoding(depth), _OBSERVABLES, normalize=False))
 
-    def _sampled(self, union: Union, rows: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
-        """All circuits are one run, under one budget. `rows` maps the user's graphs to these."""
+    def _sampled(self, union: Union) -> tuple[list[tuple[np.ndarray, np.ndarray]], np.ndarray]:
+        """Run all circuits at once, under one budget. Also say which graphs lost their signal."""
         model, sizes = self._model(), np.diff(union.starts)
         shots = model.sample(list(self.circuits_.measured(union, self.letters_)))
         each, parts, lost = len(shots) // len(union), [], []
@@ -162,8 +172,7 @@ class NodeEstimator(BackendEstimator):
             outputs = np.hstack([values[:, :, 0], values[:, -1:, 1] + values[:, -1:, 2]])
             parts.append((outputs.reshape(-1, size), np.array([0, size])))
             lost.append(any(result.signal_lost for result in results))
-        require_signal(np.array(lost)[rows])
-        return parts
+        return parts, np.array(lost)
 
 
 class QuantumNodeFeatures(TransformerMixin, NodeEstimator):
