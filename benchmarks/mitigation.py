@@ -1,8 +1,7 @@
 """The error left by gate-noise mitigation, on devices whose real noise is not what they report.
 
 `python -m benchmarks.mitigation [small|wide|clifford]` prints a table of docs/mitigation.md. Mitiq
-is included if it can be imported. None of these graphs, angles or devices' figures was used to set
-the estimator's constants.
+is included if it can be imported.
 """
 
 import importlib.util
