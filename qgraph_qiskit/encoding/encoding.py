@@ -27,6 +27,8 @@ if TYPE_CHECKING:
     from qiskit import QuantumCircuit
 
 FORMAT_VERSION = 1
+# Times the largest weight that a graph may have, this is still far from overflow.
+_LARGEST_ANGLE = 1e200
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
 # A sum of orbits with fixed coefficients, which one angle multiplies.
@@ -111,6 +113,8 @@ class Encoding:
             raise ValueError(
                 f"params must be {self.num_params} angles for this encoding, got {got}."
             )
+        if max(map(abs, values.tolist()), default=0) > _LARGEST_ANGLE:
+            raise ValueError(f"params must be at most {_LARGEST_ANGLE:g} in size, got {values}.")
         return values
 
     def check_fields(self, graph: Graph) -> None:

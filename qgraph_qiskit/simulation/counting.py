@@ -6,6 +6,14 @@ from qgraph_qiskit.graphs import Graph
 from qgraph_qiskit.symmetry import Orbit
 
 
+def is_hopeless_whole(num_nodes: int, num_couplings: int, rival: float) -> bool:
+    """Return whether to skip the search for an order in which to contract a whole dense graph.
+
+    The search would take as long as a quick rival, and seldom finds a better way.
+    """
+    return rival < 1 and num_couplings >= 3 * num_nodes
+
+
 def count_assignments(orbit: Orbit, graph: Graph) -> int:
     """Return an upper bound on the number of an orbit's assignments."""
     named = len(set(orbit.input_indices))

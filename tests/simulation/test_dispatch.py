@@ -315,6 +315,7 @@ def test_graphs_take_turns_if_one_on_every_thread_would_not_fit(monkeypatch):
         ({"engine": "mps"}, "engine must be"),
         ({"engine": "depth_one"}, "does not apply"),
         ({"params": [0.1, np.nan, 0.2, 0.3]}, "finite"),
+        ({"params": [0.1, 1e300, 0.2, 0.3]}, "at most 1e"),
         ({"max_weight": -1}, "max_weight"),
     ],
 )

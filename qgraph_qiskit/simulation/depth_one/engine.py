@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from qgraph_qiskit.encoding import Program
-from qgraph_qiskit.simulation.counting import count_assignments
+from qgraph_qiskit.simulation.counting import count_assignments, is_hopeless_whole
 from qgraph_qiskit.simulation.depth_one import enumeration
 from qgraph_qiskit.simulation.depth_one.arrays import MAX_WEIGHT
 from qgraph_qiskit.simulation.depth_one.axes import measured_axes, turn_gradients
@@ -35,6 +35,8 @@ def cost(task: Task, rival: float) -> Cost | None:
     seconds, size = _walk_cost(program, shape, wanted)
     if wanted.weights == wanted.walked:
         return Cost(seconds, size)
+    if is_hopeless_whole(n, max((len(block) for _, block in shape.couplings), default=0), rival):
+        return None
     if (parity := parity_of(program, task.need == "gradients")) is None:
         return None
     return Cost(seconds + parity.seconds, size + parity.size)

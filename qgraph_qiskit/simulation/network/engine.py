@@ -11,6 +11,7 @@ from qgraph_qiskit._util.cache import Memo
 from qgraph_qiskit._util.memory import fits
 from qgraph_qiskit.measurement import Moments
 from qgraph_qiskit.measurement.moments import split_arcs
+from qgraph_qiskit.simulation.counting import is_hopeless_whole
 from qgraph_qiskit.simulation.engine import Cost, Evaluation, Task
 from qgraph_qiskit.simulation.network.circuit import Circuit, lower, pair_keys
 from qgraph_qiskit.simulation.network.correlations import Correlations
@@ -76,6 +77,9 @@ def _plan(task: Task, limit: float) -> Any:
     links = circuit.links
     cycles = len(links.edges) - links.num_nodes + 1
     if links.num_nodes <= _SMALL and _CYCLE * cycles * links.depth > limit:
+        return None
+    whole = not task.orbits or any(sum(orbit.counts) > 2 for orbit in task.orbits)
+    if whole and is_hopeless_whole(links.num_nodes, len(links.edges), limit):
         return None
     if task.need == "shots":
         return _Shots(circuit, Sampler(links, task.shots, limit))
