@@ -140,7 +140,7 @@ def run(suite: str) -> pd.DataFrame:
     """Return the rows of a suite."""
     cases, kind, counts = {
         "small": (small, TrueSampler, (4, 2)),
-        "wide": (wide, TrueSampler, (3, 2)),
+        "wide": (wide, TrueSampler, (12, 10)),
         "clifford": (clifford, CliffordSampler, (2, 1)),
     }[suite]
     return pd.DataFrame(row for k, c in enumerate(cases()) for row in trials(k, c, kind, counts))
