@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from qgraph_qiskit._util.cache import Memo
 from qgraph_qiskit.graphs import Graph, as_graph, is_graph
 from qgraph_qiskit.graphs.features import flat_entries, real_array
 from qgraph_qiskit.symmetry import classical
@@ -156,7 +155,7 @@ class Orbit:
     def strings(self, graph: Any) -> Strings:
         """Expand into Pauli strings, with equal ones of an output entry merged."""
         graph = as_graph(graph)
-        if self.input is None and not self.order and self.weight <= 1:
+        if self.input is None and not self.order and self.weight <= 1 and graph.num_nodes < 256:
             return _uniform_strings(self, graph.num_nodes)
         return self._expand(graph)
 
@@ -260,11 +259,7 @@ def _parsed(text: str) -> Orbit:
     return Orbit.from_pattern(parse(text))
 
 
-_UNIFORM: Memo[Strings] = Memo(
-    lambda strings: 200 + strings.qubits.nbytes + 16 * len(strings.qubits)
-)
-
-
+@lru_cache(maxsize=256)
 def _uniform_strings(orbit: Orbit, num_nodes: int) -> Strings:
     """The mixers are the same for all graphs of a size, and almost every encoding has one."""
-    return _UNIFORM.get((orbit, num_nodes), lambda: orbit._expand(Graph.from_arcs(num_nodes, [])))
+    return orbit._expand(Graph.from_arcs(num_nodes, []))
