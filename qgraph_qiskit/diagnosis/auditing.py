@@ -19,6 +19,7 @@ from qgraph_qiskit.encoding import Encoding
 from qgraph_qiskit.graphs import Graph
 from qgraph_qiskit.measurement import Estimates, Origin, Shots, estimate
 from qgraph_qiskit.measurement.moments import edge_list
+from qgraph_qiskit.measurement.tables import caption
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -80,7 +81,9 @@ def audit(
     )
     found = local_values(measured, edges)
     signal = _signal(shots, graph, edges, found, known) if known else (math.nan, math.inf)
-    p_value = noise_p_value(shots, edges, found, known)
+    unbiased = _signal_if_biased(shots, graph, edges, found, known) if known else None
+    signal = unbiased or signal
+    p_value = noise_p_value(shots, edges, found, known, is_biased=unbiased is not None)
     circuit = None if backend is None else _Circuit(encoding, angles, shots, graph, backend)
     return Audit(
         *signal, p_value, level, shots, encoding, angles, measured, true, found, known, circuit
@@ -206,7 +209,9 @@ class Audit:
         columns = {"true": true[rows], "measured": values[rows], "stderr": errors[rows]}
         columns["signal"] = groups @ (true * values) / power
         columns["signal_stderr"] = np.sqrt(groups @ (true * errors) ** 2) / power
-        return pd.DataFrame(columns)
+        frame = pd.DataFrame(columns)
+        frame.attrs["source"] = caption(self.measured)
+        return frame
 
     def __repr__(self) -> str:
         notes = ", ".join(self.measured.source.notes)  # type: ignore[attr-defined]
@@ -289,6 +294,35 @@ def _signal(
         signal * abs(weights) @ known.errors,
     )
     return float(signal), math.hypot(*errors)
+
+
+def _signal_if_biased(
+    shots: Shots, graph: Graph, edges: np.ndarray, found: Local, known: Local
+) -> tuple[float, float] | None:
+    """Return the slope of the edges' covariances, if the spins are too large to be signal.
+
+    Stuck or relaxed qubits have large spins too. But flips that leave the spins a share of their
+    size leave the covariances its square.
+    """
+    n = graph.num_nodes
+    spins, true_spins = found.values[:n], known.values[:n]
+    true, measured = (v[n:] - v[edges].prod(axis=1) for v in (known.values, found.values))
+    if min(true @ true, true_spins @ true_spins) < 1e-12 + known.errors @ known.errors:
+        return None
+    by_edge, by_node = true / (true @ true), true_spins / (true_spins @ true_spins)
+    through = np.bincount(edges.ravel(), (by_edge[:, None] * spins[edges[:, ::-1]]).ravel(), n)
+    weights, slope = np.append(-through, by_edge), float(by_edge @ measured)
+    error = math.hypot(
+        slope_error(shots, graph, edges, weights),
+        calibration_error(shots, edges, weights, found),
+        slope * abs(weights) @ known.errors,
+    )
+    least = abs(share := by_node @ spins) - 4 * np.linalg.norm(by_node * found.errors[:n])
+    if share > 0 and least < 1 and by_edge @ true_spins[edges].prod(axis=1) < 0:
+        # Mixing in some shots of pure noise can cancel such covariances.
+        return None
+    # Errors on couplers take more from covariances than flips do, hence the room.
+    return (slope, error) if least > 2 * math.sqrt(max(slope + 3 * error, 0)) else None
 
 
 def _without_bias(values: np.ndarray, expected: np.ndarray, edges: np.ndarray) -> np.ndarray:

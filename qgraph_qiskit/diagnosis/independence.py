@@ -15,7 +15,9 @@ _MOST_BIAS, _TWIRLED_BIAS = 0.5, 0.02
 _FEWEST = 5
 
 
-def noise_p_value(shots: Shots, edges: np.ndarray, found: Local, known: Local | None) -> float:
+def noise_p_value(
+    shots: Shots, edges: np.ndarray, found: Local, known: Local | None, *, is_biased: bool
+) -> float:
     """Return the chance that noise looks at least this unlike noise.
 
     It joins three tests by Bonferroni's rule: for correlation between any two bits, for the
@@ -26,6 +28,7 @@ def noise_p_value(shots: Shots, edges: np.ndarray, found: Local, known: Local | 
         edges: Shape (edges, 2).
         found: The values with readout corrected, as far as the shots allow.
         known: The true values, if any.
+        is_biased: Whether the spins have proved to be bias, whatever their size.
     """
     n, count = shots.num_nodes, len(shots)
     sums, products = np.zeros(n), np.zeros((n, n))
@@ -48,7 +51,7 @@ def noise_p_value(shots: Shots, edges: np.ndarray, found: Local, known: Local | 
         excess = nodes @ found.values[:n] - bias * abs(nodes).sum()
         for total, size in (
             (expected @ scores[*edges.T], np.linalg.norm(expected)),
-            (excess, np.linalg.norm(nodes * found.errors[:n])),
+            (excess, 0 if is_biased else np.linalg.norm(nodes * found.errors[:n])),
         ):
             chances.append(stats.norm.sf(total / size) if size > 1e-9 else 1.0)
     return float(min(len(chances) * min(chances), 1.0))

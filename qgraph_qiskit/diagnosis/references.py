@@ -23,6 +23,8 @@ _ORBIT_SPREAD, _ANGLE_SPREADS = 0.3, np.array([0.05, 0.1, 0.2, 0.4])
 # The candidates for the distance in radians over which errors stay alike, and for the part of
 # them that drifts from one run to the next. The references' nodes and edges choose.
 _REACHES, _DRIFTS = (0.1, 0.2, 0.4, 0.8), (0.02, 0.1, 0.3, 1.0)
+# The part of an offset's variance that all nodes or edges share, as when every gate over-rotates.
+_SHARED = 0.2
 # Circuits whose estimated errors differ by more than this factor are not the same circuit.
 _ALIKE = 1.25
 _LEAST_SCORE = 4
@@ -184,9 +186,11 @@ class _Corrected:
         by_angle = (size * self._spread) ** 2
         by_orbit = size**2 * ((_ORBIT_SPREAD * math.log(self._share)) ** 2 + self._share_error**2)
         left = values - share * true
-        # An orbit's offset is that of one string, averaged like the noise of one shot.
+        # An orbit's offset is that of one string, averaged like the noise of one shot, but for a
+        # shared part. Of the strings with free letters, few are near enough to share it.
+        shared = _SHARED / max(orbit.placements(self._measured.graph.num_nodes), 1)
         by_offset = np.maximum(
-            self._offsets[orbit.weight % 2] * self._shots * error**2,
+            self._offsets[orbit.weight % 2] * ((1 - shared) * self._shots * error**2 + shared),
             np.mean(left**2 - noise - (by_angle + by_orbit) * true**2, axis=1),
         )[:, None]
         among, towards = self._kernel[:-1, :-1], self._kernel[-1, :-1]

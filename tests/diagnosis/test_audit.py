@@ -151,3 +151,13 @@ def test_unfit_references_are_refused():
         correct(shots.bits, [good])
     with pytest.raises(TypeError, match="audit"):
         correct(shots, [shots])
+
+
+@pytest.mark.parametrize("ones", [0.0, 0.2, 0.9])
+def test_stuck_qubits_are_no_signal_where_the_true_spins_lean(ones):
+    bits = np.random.default_rng(0).random((2000, 30)) < ones
+    shots = qg.Shots(bits, graph=nx.cycle_graph(30), metadata={"approximate": "a dry run"})
+    report = qg.audit(shots, qg.extended_qaoa(1), [0.2, 0.3, 0.4, 0.1])
+    assert report.is_noise and abs(report.signal) <= 3 * report.signal_stderr < 0.05
+    for frame in report.node_frame(), report.edge_frame():
+        assert "approximate, gate noise left in" in frame.attrs["source"]

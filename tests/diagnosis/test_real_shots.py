@@ -23,4 +23,4 @@ def test_the_signal_on_a_real_device(shared_data, name, measured, true):
 def test_eight_references_halve_the_published_error(shared_data):
     error, _, covered, _ = Brisbane(shared_data / "qpu").score(EVENLY)
     assert error < 1.33 / 2
-    assert covered >= 0.9
+    assert covered >= 0.95
