@@ -168,3 +168,20 @@ def test_a_clique_that_no_small_cluster_shows_is_not_claimed():
     real = abs(value - qg.exact(encoding, graph, params)[orbit])
     assert real.max() > 0.005
     assert (real <= 2 * error).all()
+
+
+@pytest.mark.parametrize("engine", ["clusters", "bonds", "approximate"])
+@pytest.mark.parametrize(
+    ("shape", "params"),
+    [
+        ((4, 16, 20_019), [0.31, 0.58, 0.38, 0.73]),
+        ((3, 16, 1), np.pi / np.array([8, 4, -8, 4])),
+        ((4, 12, 52), [-0.4, 0.8, -0.4, 0.79]),
+        ((4, 12, 58), [0.54, 1.83, -0.87, 0.99]),
+    ],
+)
+def test_errors_cover_large_clusters_near_clifford_angles(engine, shape, params):
+    request, orbit = (qg.qaoa(2), nx.random_regular_graph(*shape), params), f"{ISING} -> i"
+    (value,), (error,) = estimate(*request, [orbit], engine=engine, tolerance=1)
+    real = abs(value - qg.exact(*request, 0, engine="statevector")[orbit])
+    assert (real <= 2.5 * error + 1e-12).all()

@@ -50,6 +50,13 @@ _HINTS = {
 }
 # What the Schmidt vectors that fade out can change.
 _FADED = 1e-8
+# An edge is strongly entangled with so much of its weight outside its first Schmidt vector, or
+# with so large a sine of twice its angle in some layer.
+_MIXED, _NEARLY_CZ = 0.44, 0.96
+# The size of the terms that such edges hide, at a `Plan.tangle` of one.
+_UNSEEN = 0.03
+# Above this tangle, a smaller sine can hide some too.
+_TANGLED, _SIZEABLE = 0.25, 0.7
 # Deeper circuits go on bonds, unless a node has too many of them.
 _DEEPEST_HISTORY, _HIGHEST_DEGREE = 5, 10
 
@@ -70,6 +77,13 @@ class Plan:
     def likeness(self) -> np.ndarray:
         """See `Arcs.likeness`."""
         return self.arcs.likeness()
+
+    @functools.cached_property
+    def tangle(self) -> float:
+        """The cycles of up to six edges through an average node, each halved for each edge."""
+        rings = loops.cycles(self.arcs, 6, 10 * self.arcs.num_nodes)
+        total = sum(r.weights.sum(axis=1) @ (r.sizes * 0.5**r.sizes) for r in rings)
+        return float(total) / self.arcs.num_nodes
 
     def selection(self, rung: int, points: int) -> Selection:
         """Return a rung's clusters, for orbits that need so many points."""
@@ -117,7 +131,7 @@ class Expansion:
             least = np.maximum(least, _FADED * bool(selection.batches) * (least > 0))
             result.values.append(terms.total(found[0]))
             result.errors.append(least + doubt(changes, terms.entries, terms.shape, thinnings))
-        return result
+        return result._replace(unseen=self._unseen(rung)) if selection.batches else result
 
     def jacobian(self, rung: int, positions: Sequence[int]) -> list[np.ndarray]:
         params, circuit = self._params, self._plan.circuit
@@ -157,6 +171,19 @@ class Expansion:
         mixing = np.bincount(arcs.tail, weights, arcs.num_nodes) / np.maximum(arcs.degrees, 1)
         nodes = (mixing * self._plan.likeness) ** 2 * (1 + source)
         return nodes[:, None], nodes[arcs.edges].mean(axis=1)[:, None, None]
+
+    def _unseen(self, rung: int) -> float | None:
+        """See `Attempt`. Such terms are clusters of three or more cycles of strong edges."""
+        arcs, tangle = self._plan.arcs, self._plan.tangle
+        sines = abs(np.sin(2 * self._plan.circuit.bind(self._params)[0])).max(axis=1)
+
+        def is_knotted(strong: np.ndarray) -> bool:
+            edges = arcs.edges[strong]
+            return len(edges) > 0 and loops.Arcs(arcs.num_nodes, edges).num_cycles() > 2
+
+        if is_knotted((1 - self._spectra(rung)[:, 0] ** 2 > _MIXED) | (sines > _NEARLY_CZ)):
+            return _UNSEEN * min(tangle, 1) ** 3
+        return 0.0 if tangle > _TANGLED and is_knotted(sines > _SIZEABLE) else None
 
     def _spectra(self, rung: int) -> np.ndarray:
         return next(iter(self._sites.values())).spectra(64)

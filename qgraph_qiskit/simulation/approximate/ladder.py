@@ -11,6 +11,7 @@ import numpy as np
 from qgraph_qiskit._util.threads import one_blas_thread
 from qgraph_qiskit.simulation.approximate import expansion, paulis
 from qgraph_qiskit.simulation.approximate.method import Attempt, Method, ToleranceError
+from qgraph_qiskit.simulation.approximate.witness import Witness
 from qgraph_qiskit.simulation.choice import Choice
 from qgraph_qiskit.simulation.engine import Cost, Evaluation, Task
 from qgraph_qiskit.simulation.job import Job
@@ -95,8 +96,9 @@ class Ladder:
         diagonal = all(orbit.is_diagonal for orbit in task.orbits)
         if task.engine != "paulis" and (circuit := lower(task.program, diagonal)):
             self._makers += expansion.methods(expansion.Plan(task, circuit), task.engine)
+        self._strings = paulis.Plan(task)
         if task.engine not in ("clusters", "bonds"):
-            self._makers.append(functools.partial(paulis.Paulis, paulis.Plan(task)))
+            self._makers.append(functools.partial(paulis.Paulis, self._strings))
 
     def first_cost(self) -> Cost | None:
         """Return the cost of a first value for every orbit, or None if one has no method."""
@@ -131,6 +133,7 @@ class Ladder:
     def _climb(self, params: np.ndarray) -> list[_Result]:
         climbs = [_Climb(m, set(m.covered)) for m in (make(params) for make in self._makers)]
         best: dict[int, _Result] = {}
+        witness = Witness(self._strings, params)
         pending, has_asked = set(range(len(self._task.orbits))), self._task.engine is not None
         while pending:
             offers = [(offer, c) for c in climbs if (offer := self._offer(c, pending)) is not None]
@@ -148,10 +151,12 @@ class Ladder:
             positions = sorted(climb.hopes)
             with one_blas_thread():
                 found = climb.method.attempt(climb.rung, positions, self._patience)
+                if found and found.unseen is not None:
+                    found = witness.widened(found, positions)
             if found is None:
                 climb.hopes.clear()
                 continue
-            for k, value, error in zip(positions, *found, strict=True):
+            for k, value, error in zip(positions, found.values, found.errors, strict=True):
                 result = _Result(value, error, climb.method, climb.rung)
                 climb.errors.setdefault(k, []).append(result.worst)
                 if k not in best or result.worst < best[k].worst:

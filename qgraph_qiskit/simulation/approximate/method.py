@@ -21,10 +21,16 @@ class ToleranceError(ValueError):
 
 
 class Attempt(NamedTuple):
-    """Some orbits' values, and the error of each."""
+    """Some orbits' values, and the error of each.
+
+    Attributes:
+        unseen: The likely size of terms that the errors do not show, so that another method must
+            bear the values out. Zero if such terms are rare, and None if they need no check.
+    """
 
     values: list[np.ndarray]
     errors: list[np.ndarray]
+    unseen: float | None = None
 
 
 class Method(Protocol):
