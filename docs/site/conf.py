@@ -1,4 +1,4 @@
-"""The manual as a site: `sphinx-build -W -c docs/site . build/site`, from the repository's root.
+"""The manual as a site. CONTRIBUTING.md has the command.
 
 The pages stay plain Markdown. The README's tables give the menu, and docs/api.md the names of the
 reference, so neither is written twice.
