@@ -1,11 +1,12 @@
 """What every benchmark shares: the timer, the data folder and the rows of the table."""
 
+import os
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+DATA = Path(os.environ.get("QGRAPH_DATA") or Path(__file__).resolve().parents[2] / "shared/data")
 
 
 @dataclass(frozen=True)
