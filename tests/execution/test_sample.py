@@ -393,8 +393,9 @@ def test_a_device_without_noise_figures_runs_without_warnings():
 
 @pytest.mark.filterwarnings("ignore:overflow")
 def test_an_angle_that_overflows_is_refused():
+    encoding = qg.Encoding([{"x[i,j] Z[i] Z[j]": 1e20}, "X"])
     with pytest.raises(ValueError, match=r"graph 0.*overflows"):
-        qg.sample(qg.qaoa(1), np.array([[0, 1e100], [1e100, 0]]), [1e210, 0.2])
+        qg.sample(encoding, np.array([[0, 1e100], [1e100, 0]]), [1e190, 0.2])
 
 
 @pytest.mark.parametrize(
