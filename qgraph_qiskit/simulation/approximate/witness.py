@@ -40,10 +40,10 @@ class Witness:
             if k in self._known:
                 apart, own = abs(value - self._known[k][0]), self._known[k][1]
                 gap = np.maximum(apart - 2 * own, np.minimum(apart, unseen))
-                gaps[k] = np.maximum(gap * (gap > 1.5 * stated[k]), np.minimum(own, unseen) / 4)
+                gaps[k] = np.maximum(gap * (gap > 1.5 * stated[k]), np.minimum(own, unseen) / 8)
         # The orbits that were too long to list take the worst average of the others.
         means = [gap.sum() / max((stated[k] > 0).sum(), 1) for k, gap in gaps.items()]
-        usual = max(means, default=unseen / 4)
+        usual = max(means, default=unseen / 8)
         errors = [np.hypot(e, gaps.get(k, usual * (e > 0))) for k, e in stated.items()]
         return found._replace(errors=errors)
 
