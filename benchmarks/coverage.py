@@ -2,7 +2,7 @@
 
     python -m benchmarks.coverage [CASES]
 
-The cases are drawn here, and are not those that the methods' factors were chosen on. Each method
+The cases are drawn here, and are not those that the hints' factors were chosen on. Each method
 is asked for 1e-3, and where it refuses, for the tolerance that it names.
 """
 
