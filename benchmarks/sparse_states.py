@@ -1,9 +1,9 @@
 """The state vector on graphs that it was not tuned to, against qsim in float32 on a ready circuit.
 
-Ours is `qg.exact(engine="statevector")` in float64 from a networkx graph, with all of M1-M3; left
-to itself, it gives most of these graphs to the network. qsim only produces the state, at its best
-fusion width. The last rows set a call at new angles against our kernels alone, to show the
-share of Python.
+Ours is `qg.exact(engine="statevector")` in float64 from a networkx graph, with all of M1-M3. qsim
+only produces the state, at its best fusion width. Our time does not depend on the edges, and most
+of it is the mixers' arithmetic, while qsim gains from each missing edge: so trees miss the target.
+The last rows set a call at new angles against our kernels alone, to show the share of Python.
 """
 
 from collections.abc import Iterator
