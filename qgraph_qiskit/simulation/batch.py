@@ -102,7 +102,6 @@ class _Work(NamedTuple):
             self.choice.engine == name,
             self.choice.allows,
             lambda some: self.refuse(items[k] for k in some),
-            self.job,
             advance,
         )
         return {items[k][0]: found for k, found in engine.evaluate_many(batch).items()}

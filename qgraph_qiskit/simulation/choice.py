@@ -58,7 +58,7 @@ class Choice:
         return (
             cost.seconds < self.seconds_for(cost.engine)
             and cost.bytes <= (self.max_memory or math.inf)
-            and (fits(cost.bytes) if cost.room is None else cost.bytes <= cost.room)
+            and fits(cost.bytes)
         )
 
 
@@ -80,12 +80,12 @@ def choose(tasks: Sequence[Task], choice: Choice = ANY) -> tuple[Task, Cost]:
             rival = best[1].seconds if best else math.inf
             if (cost := engine_named(name).cost(task, rival)) is None or cost.seconds >= rival:
                 continue
-            if choice.allows(cost := Cost(float(cost.seconds), int(cost.bytes), name, cost.room)):
+            if choice.allows(cost := Cost(float(cost.seconds), int(cost.bytes), name)):
                 best = task, cost
                 if cost.seconds <= _TRIFLE or task.program.num_qubits <= SMALL:
                     return best
             else:
-                refused[name] = min(cost, refused.get(name, cost), key=lambda c: c.seconds)
+                refused[name] = min(cost, refused.get(name, cost))
     if best:
         return best
     if choice.engine and not refused:
@@ -99,13 +99,12 @@ def choose(tasks: Sequence[Task], choice: Choice = ANY) -> tuple[Task, Cost]:
 def _refusal(task: Task, costs: dict[str, Cost], choice: Choice) -> str:
     free = int(min(available_memory(), choice.max_memory or math.inf))
     reasons = []
-    for name, (seconds, size, _, room) in costs.items():
-        room = free if room is None else int(min(room, choice.max_memory or math.inf))
-        if size <= room:
+    for name, (seconds, size, _) in costs.items():
+        if size <= free:
             limit = choice.seconds_for(name)
             reasons.append(f"{name} would take {seconds:.2g} s, more than max_seconds={limit:g}")
-        elif name in (STATEVECTOR, "gpu"):
-            most = task.program.num_qubits - math.ceil(math.log2(size) - math.log2(max(room, 1)))
+        elif name == STATEVECTOR:
+            most = task.program.num_qubits - math.ceil(math.log2(size) - math.log2(max(free, 1)))
             reasons.append(f"{name} needs {_bytes(size)}, and fits at most {max(most, 0)} nodes")
         else:
             reasons.append(f"{name} needs about {_bytes(size)}")

@@ -63,16 +63,14 @@ class Cost(NamedTuple):
     """What a task is estimated to take. `exact_cost` returns one.
 
     Attributes:
-        seconds: Rough time, on one core or on the card.
+        seconds: Rough time on one core.
         bytes: Peak memory.
         engine: Which engine, once it is chosen.
-        room: The bytes that are free for it, if they are not those of the main memory.
     """
 
     seconds: float
     bytes: int
     engine: str = ""
-    room: int | None = None
 
 
 class Evaluation(NamedTuple):
@@ -116,7 +114,6 @@ class Batch(NamedTuple):
         allows: Whether a cost is within the user's limits and the free memory.
         refuse: Raises if no engine can run one of the graphs at these positions. The engine calls
             it, before any long work, with those that it leaves.
-        job: Returns the `Job` that a graph would be by itself.
         advance: Reports that so many more graphs are done.
     """
 
@@ -129,7 +126,6 @@ class Batch(NamedTuple):
     forced: bool
     allows: Callable[[Cost], bool]
     refuse: Callable[[Sequence[int]], None]
-    job: Callable[[Graph], Any]
     advance: Callable[[int], None]
 
 

@@ -62,11 +62,8 @@ class Job:
         """Return the values of all the orbits, and the map from their cotangents to a gradient."""
         if self.live and self._prepared is None:
             self._prepared = prepare(self.task, self.cost)
-        return self.completed(self._prepared.evaluate(params) if self.live else None, normalize)
-
-    def completed(self, evaluation: Evaluation | None, normalize: bool) -> Evaluation:
-        """Add the orbits that vanish to an engine's evaluation of the others, and scale it."""
-        graph, (found, pull, errors) = self.program.graph, evaluation or ([], None, None)
+        found, pull, errors = self._prepared.evaluate(params) if self.live else ([], None, None)
+        graph = self.program.graph
         norms = None if normalize else [orbit.norm(graph) for orbit in self.live]
 
         def pullback(cotangents: Sequence[Any]) -> np.ndarray:

@@ -227,7 +227,7 @@ def test_a_sum_of_one_qubit_terms_needs_no_spare_states():
 
 def test_time_and_memory_can_be_capped(runs):
     encoding, graph = qg.qaoa(4), nx.complete_graph(20)
-    seconds, size, engine, _ = qg.exact_cost(encoding, graph)
+    seconds, size, engine = qg.exact_cost(encoding, graph)
     assert (size, engine) == (16 << 19, "statevector")
     with pytest.raises(MemoryError, match="more than max_seconds"):
         qg.exact(encoding, graph, max_seconds=seconds / 2)

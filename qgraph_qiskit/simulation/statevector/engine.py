@@ -12,7 +12,6 @@ from qgraph_qiskit.encoding.program import structural
 from qgraph_qiskit.measurement import Moments
 from qgraph_qiskit.simulation.engine import Cost, Evaluation, Task
 from qgraph_qiskit.simulation.statevector.circuit import Circuit, can_fold
-from qgraph_qiskit.simulation.statevector.cpu import cpu_register
 from qgraph_qiskit.simulation.statevector.diagonal import moments
 from qgraph_qiskit.simulation.statevector.exponential import needs_series
 from qgraph_qiskit.simulation.statevector.paulis import to_masks
@@ -23,7 +22,7 @@ from qgraph_qiskit.simulation.statevector.readout import (
     split_like,
     string_means,
 )
-from qgraph_qiskit.simulation.statevector.register import Register
+from qgraph_qiskit.simulation.statevector.register import Register, register_for
 from qgraph_qiskit.simulation.statevector.simd import LANES
 from qgraph_qiskit.simulation.statevector.tangents import forward_jacobian, has_tangents
 from qgraph_qiskit.simulation.zeros import parts_of
@@ -151,8 +150,8 @@ class Simulation:
 
 
 def prepare(task: Task) -> Simulation:
-    """Lower a task for the processor."""
-    return Simulation(task, cpu_register(task.program.num_qubits, folds(task)))
+    """Lower a task for the kernels."""
+    return Simulation(task, register_for(task.program.num_qubits, folds(task)))
 
 
 def string_values(
@@ -160,7 +159,7 @@ def string_values(
 ) -> list[np.ndarray]:
     """Return the expectation of every string, whatever its coefficient."""
     flips, masks = to_masks(strings)
-    register = cpu_register(program.num_qubits, not flips.any() and can_fold(program))
+    register = register_for(program.num_qubits, not flips.any() and can_fold(program))
     circuit = Circuit(program, register)
     state = circuit.run(params)
     if flips.any():
@@ -172,7 +171,7 @@ def string_values(
 def string_vjp(program: Program, params: np.ndarray, strings: Sequence[Strings]) -> np.ndarray:
     """Return the gradient of the sum of the strings times their coefficients."""
     flips, masks = to_masks(strings)
-    register = cpu_register(program.num_qubits, not flips.any() and can_fold(program))
+    register = register_for(program.num_qubits, not flips.any() and can_fold(program))
     circuit = Circuit(program, register)
     states = circuit.run(params), register.zeros()
     coefficients = np.concatenate([[], *(part.coefficients for part in strings)])

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from qgraph_qiskit.simulation.statevector.register import Masks
 from qgraph_qiskit.simulation.statevector.simd import (
     LANE_BITS,
     LANES,
@@ -25,7 +24,10 @@ from qgraph_qiskit.simulation.statevector.simd import (
 from qgraph_qiskit.simulation.statevector.tiles import signs
 from qgraph_qiskit.symmetry import Strings
 
-POWERS = np.array([1, -1j, -1, 1j])
+# For each string, the qubits with X or Y, and those with Y or Z.
+Masks = tuple[np.ndarray, np.ndarray]
+
+_POWERS = np.array([1, -1j, -1, 1j])
 # Sums are built up in blocks of this many qubits, which stay in the first-level cache.
 _BLOCK_BITS = 10
 
@@ -84,7 +86,7 @@ def add_overlaps(
 def _string(paulis: Any, term: int, coefficient: complex) -> Any:
     """Return a string's masks, and its coefficient with a factor of -i for each Y."""
     flip, phase = paulis[0][term], paulis[1][term]
-    value = coefficient * POWERS[popcount(flip & phase) & 3]
+    value = coefficient * _POWERS[popcount(flip & phase) & 3]
     return flip, phase, constant(value.real, value.imag)
 
 

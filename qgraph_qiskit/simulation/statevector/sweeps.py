@@ -29,13 +29,13 @@ TILE_BITS = 14
 SCRATCH = 8 << TILE_BITS + 1
 
 
-def schedule(width: int, bits: int, least: int, mixers: int) -> np.ndarray:
+def schedule(width: int, bits: int, mixers: int) -> np.ndarray:
     """Return one row a sweep: `(low, start, count, mixer before, diagonal, mixer after)`.
 
-    A step that a sweep lacks is -1. A tile has `bits` qubits, the `least` lowest among them.
+    A step that a sweep lacks is -1. A tile has `bits` qubits, the lanes among them.
     """
     groups = [(bits, bits, 0)]
-    passes = -(-(width - bits) // (bits - least)) if width > bits else 0
+    passes = -(-(width - bits) // (bits - LANE_BITS)) if width > bits else 0
     for remaining in range(passes, 0, -1):
         start = sum(groups[-1][1:])
         count = (width - start) // remaining

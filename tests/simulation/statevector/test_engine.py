@@ -15,7 +15,7 @@ import qgraph_qiskit as qg
 from qgraph_qiskit import simulation
 from qgraph_qiskit._util.cache import clear_caches
 from qgraph_qiskit.encoding import ISING, dicke, graph_state, product_formula
-from qgraph_qiskit.simulation.statevector import cpu, sweeps
+from qgraph_qiskit.simulation.statevector import register, sweeps
 from qgraph_qiskit.simulation.statevector.engine import string_values, string_vjp
 
 HOPPING = {"x[i,j] X[i] X[j]": 1, "x[i,j] Y[i] Y[j]": 1}
@@ -55,7 +55,7 @@ def tile_bits(monkeypatch):
 
     def forget():
         clear_caches()
-        cpu.cpu_register.cache_clear()
+        register.register_for.cache_clear()
 
     def shrink(bits):
         monkeypatch.setattr(sweeps, "TILE_BITS", bits)
