@@ -9,7 +9,9 @@ DATA = Path(__file__).resolve().parents[1] / "shared" / "data"
 
 # Looking for doctests imports every module, and these need the torch extra.
 if find_spec("torch_geometric") is None:
-    collect_ignore = ["qgraph_qiskit/learning/geometric", "qgraph_qiskit/learning/networks.py"]
+    collect_ignore = [
+        f"qgraph_qiskit/learning/{name}" for name in ("geometric", "networks.py", "columns.py")
+    ]
 
 
 @pytest.fixture(scope="session")

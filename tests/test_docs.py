@@ -33,7 +33,7 @@ def anchors_of(page):
 
 
 def skip_without_extras(code):
-    if "torch" in code:
+    if "torch" in code or "to_data" in code:
         pytest.importorskip("torch_geometric")
     if "smiles" in code.lower():
         pytest.importorskip("rdkit")

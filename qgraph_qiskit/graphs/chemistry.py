@@ -24,7 +24,7 @@ def toolkit() -> Any:
     try:
         from rdkit import Chem
     except ImportError as error:
-        raise ImportError('Molecules need RDKit: pip install "qgraph-qiskit[chem]".') from error
+        raise ImportError('Molecules need RDKit: in the clone, pip install ".[chem]".') from error
     return Chem
 
 

@@ -19,7 +19,7 @@ ROLES = ("zeros", "ones")
 _LEAST_ERROR = 0.01
 _UNKNOWN_ERROR = 0.03
 # With fewer shots, a few flips could make a sound qubit look dead.
-_LEAST_SHOTS = 16
+_LEAST_SHOTS = 32
 _MOST_PUBS = 128
 
 

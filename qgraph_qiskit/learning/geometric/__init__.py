@@ -4,7 +4,7 @@ try:
     import torch_geometric  # noqa: F401
 except ImportError as error:
     raise ImportError(
-        'This needs PyTorch and PyTorch Geometric: pip install "qgraph-qiskit[torch]".'
+        'This needs PyTorch and PyTorch Geometric: in the clone, pip install ".[torch]".'
     ) from error
 
 from qgraph_qiskit.learning.geometric.layer import DEFAULT_OBSERVABLES, Outputs, QuantumGraphLayer
