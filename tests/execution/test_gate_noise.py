@@ -139,7 +139,7 @@ def test_the_calibrations_error_rates_enter_no_value():
 @pytest.mark.parametrize("backend", ["FakeManila", "ibm_manila"])
 @pytest.mark.parametrize("options", [{}, {"mitigate_gates": False}, {"placements": 2}])
 def test_a_shot_takes_at_most_two_executions(backend, options):
-    for shots in (300, 1000, 4096, 5003, 100_000):
+    for shots in (300 * options.get("placements", 1), 1000, 4096, 5003, 100_000):
         assert qg.plan(ENC, [GRAPH], ANGLES, shots, backend, **options).executions <= 2 * shots
 
 

@@ -139,7 +139,7 @@ def test_each_graph_can_have_its_own_angles():
         ({"shots": 2.5}, ValueError, "shots"),
         ({"shots": "many"}, TypeError, "shots"),
         ({"seed": -1}, ValueError, "seed"),
-        ({"executions_per_job": 2}, ValueError, "at least 64"),
+        ({"executions_per_job": 2}, ValueError, "at least 96"),
         ({"twirling": "gates"}, ValueError, "twirling"),
         ({"mode": "dedicated"}, ValueError, "mode"),
         ({"budget": np.nan}, ValueError, "budget"),

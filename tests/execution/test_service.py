@@ -20,7 +20,7 @@ from qgraph_qiskit.testing.service import ServiceDouble
 
 ENC = qg.qaoa(1)
 GRAPHS = [nx.path_graph(n) for n in (2, 3, 4)]
-OPTIONS = {"shots": 50, "backend": "ibm_manila", "store": "runs", "executions_per_job": 150}
+OPTIONS = {"shots": 50, "backend": "ibm_manila", "store": "runs", "executions_per_job": 200}
 
 
 def sample(graphs=GRAPHS, **options):
@@ -379,7 +379,7 @@ def child(name, call=None, after=False):
     elif call:
         double.inject(call, die, after=after, skip=1)
     device = double.backend("ibm_manila")
-    qg.sample(qg.qaoa(1), graphs, None, 50, device, None, f"{name}/runs", 150)
+    qg.sample(qg.qaoa(1), graphs, None, 50, device, None, f"{name}/runs", 200)
     os._exit(0)
 
 pids = [child(str(k), *stage) for k, stage in enumerate(json.loads(sys.argv[1]))]
