@@ -145,8 +145,9 @@ def live_observables(model: Model, graphs: Iterable[Graph]) -> list[Any]:
 
     silent = set(model.readout.orbits)
     for graph in graphs:
-        kept = symmetries(model.encoding.program(graph))
-        silent = {o for o in silent if kept.vanishes(o) or not _has_terms(o, graph)}
+        if present := [orbit for orbit in silent if _has_terms(orbit, graph)]:
+            kept = symmetries(model.encoding.program(graph))
+            silent -= {orbit for orbit in present if not kept.vanishes(orbit)}
         if not silent:
             break
 

@@ -125,14 +125,17 @@ def _exact(model: Model, graphs: list[Graph], params: np.ndarray) -> np.ndarray:
     def columns(held: tuple[str, ...]) -> list[int] | None:
         return list(map(held.index, names)) if {*names} <= {*held} else None
 
-    entries = [_ROWS.get((context, g.digest), lambda: [(), np.empty(len(names))]) for g in graphs]
-    for k, (held, row) in enumerate(entries):
+    def entry(graph: Graph) -> list[Any]:
+        return _ROWS.get((context, graph.digest), lambda: [(), np.empty(len(names))])
+
+    for k, (held, row) in enumerate(map(entry, graphs)):
         if (found := columns(held)) is None:
             missing.append(k)
         else:
             table[k] = row[found]
     if missing:
         table[missing] = model([graphs[k] for k in missing], params)
+    # The engines' plans may have pushed the entries out of the cache meanwhile.
     for k in missing:
-        entries[k][:] = names, table[k].copy()
+        entry(graphs[k])[:] = names, table[k].copy()
     return table

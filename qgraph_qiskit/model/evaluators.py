@@ -81,7 +81,7 @@ class Computed:
 
     def evaluate(self, graphs: Any, angles: np.ndarray, weights: Weights) -> Iterator[list[Any]]:
         """Yield the value and the error of each observable. An engine's errors add up."""
-        for values, errors in self._call("iter_estimates", graphs, angles):
+        for values, errors, _ in self._call("iter_estimates", graphs, angles):
             value = dict(zip(self.orbits, values, strict=True))
             error = dict(zip(self.orbits, errors or map(np.zeros_like, values), strict=True))
             yield [
@@ -100,8 +100,8 @@ class Computed:
         return self._call("value_and_vjp", graphs, angles, cotangent)
 
     def linearize(self, graphs: list[Graph], angles: np.ndarray) -> tuple[list[Row], Pullback]:
-        """Zero cotangents cost no backward pass, and the set-up is kept for the real ones."""
-        rows, _ = self.value_and_vjp(graphs, angles, _zeros)
+        """Run no backward pass yet, but keep the set-up for it."""
+        rows, _ = self._call("value_and_vjp", graphs, angles, lambda *_: None)
         return rows, lambda cotangents: self._call("vjp", graphs, angles, cotangents)
 
     def __str__(self) -> str:
@@ -275,7 +275,3 @@ def combined(estimates: Iterable[Estimates], weights: Weights) -> Iterator[list[
 def _crossed(graphs: Any, points: Sequence[np.ndarray]) -> tuple[list[Graph], Any]:
     graphs = as_graphs(graphs)
     return graphs * len(points), [angles for angles in points for _ in graphs] or None
-
-
-def _zeros(position: int, row: Row) -> Row:
-    return [np.zeros(value.shape) for value in row]

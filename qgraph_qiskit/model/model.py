@@ -317,8 +317,8 @@ class Model:
         return list(map(self._checked, cotangents, graphs))
 
     def _checked(self, cotangent: Any, graph: Graph) -> list[np.ndarray]:
-        parts = self.split(cotangent)
-        if [part.shape for part in parts] != [(graph.num_nodes,) * k for k in self.readout.orders]:
+        parts, side = self.split(cotangent), (graph.num_nodes,)
+        if [part.shape for part in parts] != [side * k for k in self.readout.orders]:
             raise ValueError(f"The cotangent for {graph.title} is not shaped as its output.")
         return parts
 

@@ -27,8 +27,6 @@ from qgraph_qiskit.symmetry.orbit import Orbits, as_orbits
 Values = list[np.ndarray]
 # A graph with its position in the call.
 Item = tuple[int, Graph]
-# A graph's values, with their errors or their gradient.
-Found = tuple[Any, ...]
 Advance = Callable[[int], None]
 
 # Values and gradients together never hold more than four complex128 state vectors.
@@ -47,6 +45,14 @@ _STREAMED = 1024
 _JOBS: Memo[Job] = Memo(Job.rough_bytes)
 
 
+class Found(NamedTuple):
+    """A graph's values, with their gradient or their errors, and the engine that ran."""
+
+    values: Values
+    extra: Any
+    engine: str
+
+
 class _Work(NamedTuple):
     """What is asked of every graph: values with errors or, given `cotangent`, with gradients."""
 
@@ -56,7 +62,7 @@ class _Work(NamedTuple):
     need: Need
     params: np.ndarray
     normalize: bool = True
-    cotangent: Callable[[int, Values], Sequence[ArrayLike]] | None = None
+    cotangent: Callable[[int, Values], Sequence[ArrayLike] | None] | None = None
 
     def job(self, graph: Graph, lone: bool = False) -> Job:
         """Set-up is often most of the time, so it is kept for a graph that will come again.
@@ -85,8 +91,13 @@ class _Work(NamedTuple):
 
     def alone(self, position: int, graph: Graph, lone: bool = False) -> Found:
         """Run one graph by itself."""
-        values, pullback, errors = self.job(graph, lone).evaluate(self.params, self.normalize)
-        return values, pullback(self.cotangent(position, values)) if self.cotangent else errors
+        job = self.job(graph, lone)
+        values, pullback, errors = job.evaluate(self.params, self.normalize)
+        if not self.cotangent:
+            return Found(values, errors, job.cost.engine)
+        slopes = self.cotangent(position, values)
+        gradient = np.zeros(len(self.params)) if slopes is None else pullback(slopes)
+        return Found(values, gradient, job.cost.engine)
 
     def offer(self, name: str, items: list[Item], advance: Advance) -> dict[int, Found]:
         """Return, by position, the results of the graphs that an engine runs together."""
@@ -104,7 +115,8 @@ class _Work(NamedTuple):
             lambda some: self.refuse(items[k] for k in some),
             advance,
         )
-        return {items[k][0]: found for k, found in engine.evaluate_many(batch).items()}
+        found = engine.evaluate_many(batch).items()
+        return {items[k][0]: Found(values, extra, name) for k, (values, extra) in found}
 
     def bytes(self, graph: Graph) -> int:
         """Return at most how much memory a graph takes."""
@@ -133,7 +145,7 @@ def iter_expectations(
     encoding: Encoding, graphs: Any, params: ArrayLike | None, orbits: Orbits, **options: Any
 ) -> Iterator[Values]:
     """Yield the values of `iter_estimates`."""
-    return (values for values, _ in iter_estimates(encoding, graphs, params, orbits, **options))
+    return (found.values for found in iter_estimates(encoding, graphs, params, orbits, **options))
 
 
 def iter_estimates(
@@ -144,8 +156,8 @@ def iter_estimates(
     *,
     normalize: bool = True,
     **choice: Any,
-) -> Iterator[tuple[Values, Values | None]]:
-    """Yield each graph's values and their errors, which are None where the values are exact.
+) -> Iterator[Found]:
+    """Yield each graph's values, their errors (None where they are exact) and its engine.
 
     Only a batch of an iterator's graphs is held at a time. A list is one batch, so that all of it
     is checked before any work.
@@ -165,23 +177,23 @@ def value_and_vjp(
     graphs: Any,
     params: ArrayLike | None,
     orbits: Orbits,
-    cotangent: Callable[[int, Values], Sequence[ArrayLike]],
+    cotangent: Callable[[int, Values], Sequence[ArrayLike] | None],
     *,
     normalize: bool = True,
     **choice: Any,
 ) -> tuple[list[Values], np.ndarray]:
     """Return `expectations` and `vjp` from one forward pass, as a training step needs them.
 
-    `cotangent(position, values)` returns the loss's derivative by that graph's values. It may be
-    called from any thread or worker, in any order.
+    `cotangent(position, values)` returns the loss's derivative by that graph's values, or None for
+    zero. It may be called from any thread or worker, in any order.
     """
     angles, wanted = check_request(encoding, params), as_orbits(orbits)
     work = _Work(encoding, wanted, Choice.of(choice), "gradients", angles, normalize, cotangent)
     ready = type(graphs) is list and set(map(type, graphs)) == {Graph}
     graphs = graphs if ready else as_graphs(graphs)
     results = _run(work, list(enumerate(graphs)), len(graphs) >= _FEWEST)
-    gradients = np.array([gradient for _, gradient in results]).reshape(len(graphs), len(angles))
-    return [values for values, _ in results], gradients
+    gradients = np.array([found.extra for found in results]).reshape(len(graphs), len(angles))
+    return [found.values for found in results], gradients
 
 
 def vjp(
@@ -273,7 +285,9 @@ def _here(work: _Work, many: bool, advance: Advance, items: list[Item]) -> list[
     _on_threads(work, distinct, done, advance)
     for (position, _), source in zip(left, sources, strict=True):
         if position != source:
-            done[position] = tuple(part and [a.copy() for a in part] for part in done[source])
+            *parts, engine = done[source]
+            values, errors = (part and [a.copy() for a in part] for part in parts)
+            done[position] = Found(values, errors, engine)
     return [done[position] for position, _ in items]
 
 

@@ -109,7 +109,8 @@ class Batch(NamedTuple):
         orbits: What to measure, including any that vanish by symmetry.
         params: The angles.
         normalize: Whether values and cotangents are normalised.
-        cotangent: Maps a graph's position and values to their cotangents; None without gradients.
+        cotangent: Maps a graph's position and values to their cotangents, or to None for zeros.
+            It is None without gradients.
         forced: Whether the user named this engine, so that it has no rival.
         allows: Whether a cost is within the user's limits and the free memory.
         refuse: Raises if no engine can run one of the graphs at these positions. The engine calls
@@ -122,7 +123,7 @@ class Batch(NamedTuple):
     orbits: tuple[Orbit, ...]
     params: np.ndarray
     normalize: bool
-    cotangent: Callable[[int, list[np.ndarray]], Sequence[Any]] | None
+    cotangent: Callable[[int, list[np.ndarray]], Sequence[Any] | None] | None
     forced: bool
     allows: Callable[[Cost], bool]
     refuse: Callable[[Sequence[int]], None]

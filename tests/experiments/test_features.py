@@ -52,6 +52,22 @@ def test_columns_align_across_sizes_and_match_qiskit(run, graphs, monkeypatch, w
     assert report.settings["config"]["seed"] == 0
 
 
+@pytest.mark.parametrize("normalize", [True, False])
+def test_a_batch_at_low_weight_equals_its_graphs_one_by_one(run, graphs, normalize):
+    graphs = [*graphs, *(nx.lollipop_graph(3, n) for n in range(0, 30, 3))]
+    options = {"max_weight": 2, "normalize": normalize}
+    report = run(graphs, sampling={"backend": "exact"}, nodes=True, **options)
+    table, nodes = report.frame(), report.frame("nodes")
+    assert "network" in set(table["engine"])
+    for row, graph in enumerate(graphs):
+        alone = qg.exact(qg.extended_qaoa(1), graph, ANGLES, **options)
+        for orbit in qg.basis("M1", 32, 2) + qg.basis("M2", 32, 2):
+            assert table[str(orbit)][row] == pytest.approx(alone[orbit], abs=1e-10)
+        for orbit in qg.basis("M3", 32, 2):
+            own = nodes[nodes["graph"] == row][str(orbit)]
+            np.testing.assert_allclose(own, alone[orbit], atol=1e-10)
+
+
 def test_shots_agree_with_exact_values_and_are_stored(run, graphs, tmp_path):
     observables = ["x[i,j] Z[i]", "Z[i] -> i", "Z"]
     exact = run(graphs, observables=observables, sampling={"backend": "exact"})

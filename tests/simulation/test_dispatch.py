@@ -269,7 +269,8 @@ def test_an_engine_is_one_module_and_one_line(monkeypatch):
     monkeypatch.setitem(simulation.ENGINES, "guess", "guessing")
     arguments = qg.qaoa(3), [nx.complete_graph(45)], None, [ISING, "Z"]
     (found,) = simulation.iter_estimates(*arguments, tolerance=0.5, normalize=False, engine="guess")
-    assert_array_equal(found, [[0.25 * 45 * 44, 0], [0.5 * 45 * 44, 0]])
+    assert_array_equal(found[:2], [[0.25 * 45 * 44, 0], [0.5 * 45 * 44, 0]])
+    assert found.engine == "guess"
     with pytest.raises(MemoryError):
         simulation.expectations(*arguments)
 

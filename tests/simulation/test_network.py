@@ -186,6 +186,56 @@ def test_a_batch_equals_its_graphs_one_by_one(name, normalize):
     assert_same((values, 0), (expected[0], 0))
 
 
+def engines(enc, graphs, orbits):
+    return {found.engine for found in simulation.iter_estimates(enc, graphs, None, orbits)}
+
+
+@pytest.mark.parametrize("normalize", [True, False])
+@pytest.mark.parametrize("name", ["qaoa", "extended", "one layer", "two kinds of edge"])
+def test_a_batch_gives_orbits_with_free_letters(name, normalize):
+    shapes = [*SHAPES.values(), nx.empty_graph(1), nx.path_graph(2), nx.path_graph(3)]
+    graphs = [dressed(shape, seed) for seed, shape in enumerate(shapes)]
+    enc, orbits = ENCODINGS[name], [*LIGHT, "I", "Z", "charge[i] Z[i] Z", "x[i,i] Z", "Y[i] Y -> i"]
+    both = [
+        step(enc, graphs, None, orbits, engine, normalize=normalize)
+        for engine in ("network", "statevector")
+    ]
+    assert_same(*both)
+
+
+@pytest.mark.parametrize("angle", [0.3, np.pi / 8, np.pi / 16, np.pi / 8 + 1e-7, np.pi / 8 + 1e-4])
+def test_a_dense_batch_at_depth_one_is_exact_also_where_factors_vanish(angle):
+    graphs = [nx.gnp_random_graph(12, 0.6, seed=seed) for seed in range(9)]
+    enc, orbits = qg.extended_qaoa(1), [ISING, "Z^2", "Z[i] Z -> i", "X^2", "x[i,j] Y[i] Y[j] -> i"]
+    assert engines(enc, graphs, orbits) == {"network"}
+    params = [angle, 0.4, 0.2, 0.3]
+    assert_same(*(step(enc, graphs, params, orbits, e) for e in (None, "statevector")))
+
+
+def test_a_batch_reads_categories_that_only_some_graphs_have():
+    rng, graphs = np.random.default_rng(0), []
+    for n in range(1, 12):
+        graph = nx.random_labeled_tree(n, seed=n)
+        nx.set_node_attributes(graph, {k: str(rng.choice([*"abc"])) for k in graph}, "kind")
+        nx.set_edge_attributes(graph, {e: str(rng.choice([*"st"])) for e in graph.edges}, "tie")
+        graphs.append(graph)
+    ties = ["tie=s[i,j] Z[i] Z[j]", "tie=t[i,j] Z[i] Z[j]"]
+    enc = qg.Encoding([*ties, "kind=a[i] Z[i]", "kind=c[i] Z[i]", "X"])
+    orbits = [*ties, "kind=b[i] Z[i] Z", "kind=c[i] Z[i]", "tie=t[i,j] Z[j] -> i"]
+    assert engines(enc, graphs, orbits) == {"network"}
+    assert_same(*(step(enc, graphs, None, orbits, e) for e in (None, "statevector")))
+
+
+def test_a_batch_takes_none_for_a_zero_cotangent():
+    graphs, enc = [nx.path_graph(n) for n in range(3, 12)], qg.qaoa(2)
+    _, some = simulation.value_and_vjp(
+        enc, graphs, None, ISING, lambda k, _: [1] if k % 2 else None
+    )
+    expected = simulation.vjp(enc, graphs, None, ISING, [[k % 2] for k in range(9)])
+    assert some[1::2].all()
+    assert_allclose(some, expected, rtol=0, atol=1e-14)
+
+
 def test_a_batch_names_the_graph_that_is_too_large_or_lacks_a_feature():
     graphs = [nx.path_graph(n) for n in range(30, 40)]
     with pytest.raises(MemoryError, match="Graph 10 is too large"):

@@ -4,11 +4,14 @@ from array import array
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
+from itertools import compress
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from qgraph_qiskit.export import Report, format_table, printable
+from qgraph_qiskit.graphs import Graph
 from qgraph_qiskit.measurement import Estimates
 from qgraph_qiskit.symmetry import Orbit
 
@@ -49,28 +52,52 @@ class Reading:
     @classmethod
     def of_orbits(cls, position: int, estimates: Estimates, orbits: Sequence[Orbit]) -> Self:
         """Read chosen orbits that have no output index, or one."""
-        results = dict(zip(orbits, estimates.evaluate(orbits), strict=True))
-        whole, each = (
-            Block(chosen, *(np.array([results[orbit][k] for orbit in chosen]).T for k in (0, 1)))
-            for chosen in (tuple(o for o in orbits if o.order == order) for order in (0, 1))
-        )
-        return cls._of(position, estimates, whole, each if each.orbits else None)
+        values, errors = zip(*estimates.evaluate(orbits), strict=True)
+        return cls._of(position, estimates, *_blocks(tuple(orbits), values, errors))
+
+    @classmethod
+    def of_exact(
+        cls, position: int, graph: Graph, engine: str, orbits: tuple[Orbit, ...], values: list[Any]
+    ) -> Self:
+        """Take such orbits' values from an engine."""
+        blocks = _blocks(orbits, values, values[:0])
+        return cls(_details(position, graph, engine), graph.nodes, *blocks)
 
     @classmethod
     def _of(cls, position: int, estimates: Estimates, whole: Block, each: Block | None) -> Self:
-        graph = estimates.graph
-        details = {
-            "graph": position,
-            "name": graph.name,
-            "label": graph.label,
-            "num_nodes": graph.num_nodes,
-            "num_edges": graph.num_edges,
-            "engine": "rehearsal" if estimates.approximate else estimates.engine,
-        }
-        noise = estimates.gate_noise
+        graph, noise = estimates.graph, estimates.gate_noise
+        engine = "rehearsal" if estimates.approximate else estimates.engine
         remarks = (f"Gate noise {noise}",) * (noise != "none")
         remarks += ("No signal above the noise",) * estimates.signal_lost
-        return cls(details, graph.nodes, whole, each, remarks)
+        return cls(_details(position, graph, engine), graph.nodes, whole, each, remarks)
+
+
+def _details(position: int, graph: Graph, engine: str) -> dict[str, Any]:
+    return {
+        "graph": position,
+        "name": graph.name,
+        "label": graph.label,
+        "num_nodes": graph.num_nodes,
+        "num_edges": graph.num_edges,
+        "engine": engine,
+    }
+
+
+def _blocks(
+    orbits: tuple[Orbit, ...], values: Sequence[Any], errors: Sequence[Any]
+) -> tuple[Block, Block | None]:
+    """Sort values, and errors if there are any, into invariants and node outputs."""
+    whole, each = (
+        Block(own, *(np.array([*compress(part, chosen)]).T for part in (values, errors)))
+        for own, chosen in _by_order(orbits)
+    )
+    return whole, each if each.orbits else None
+
+
+@lru_cache(maxsize=16)
+def _by_order(orbits: tuple[Orbit, ...]) -> list[tuple[tuple[Orbit, ...], list[bool]]]:
+    masks = [[orbit.order == order for orbit in orbits] for order in (0, 1)]
+    return [(tuple(compress(orbits, mask)), mask) for mask in masks]
 
 
 class _Matrix:

@@ -20,6 +20,7 @@ from qgraph_qiskit.experiments.framework.config import (
 from qgraph_qiskit.export import Report
 from qgraph_qiskit.graphs import Graph, check_categories
 from qgraph_qiskit.measurement import Estimates, estimate
+from qgraph_qiskit.measurement.moments import family_layout
 from qgraph_qiskit.symmetry import Orbit
 from qgraph_qiskit.symmetry.orbit import check_inputs
 
@@ -82,14 +83,15 @@ def run(config: Config) -> Report:
         return _preview(config, [graph for _, graph in graphs])
     if config.sampling.exact:
         graphs, count, most_nodes = _checked_ahead(config, graphs)
-        size = _CHUNK if most_nodes <= _SMALL else 1
-        chunks = map_chunks(partial(_exact_chunk, config), graphs, size)
-        readings = tracked(itertools.chain.from_iterable(chunks), "graphs", count)
+        if config.observables or config.max_weight in (0, 1, 2):
+            readings = _tracked(_exact_batches(config, graphs), count)
+        else:
+            size = _CHUNK if most_nodes <= _SMALL else 1
+            chunks = map_chunks(partial(_exact_chunk, config), graphs, size)
+            readings = tracked(itertools.chain.from_iterable(chunks), "graphs", count)
     elif config.sampling.backend.lower() in ("aer", "native"):
         graphs, count, _ = _checked_ahead(config, graphs)
-        readings = _sampled(config, graphs)
-        # Each batch shows its own progress.
-        readings = readings if count and count < _BATCH else tracked(readings, "graphs", count)
+        readings = _tracked(_sampled(config, graphs), count)
     else:
         readings = _sampled(config, graphs)
     tables = FeatureTables(with_errors=not config.sampling.exact)
@@ -98,6 +100,11 @@ def run(config: Config) -> Report:
     encoding = config.encoding
     settings = {"encoding": encoding.build().to_dict(), "angles": encoding.params().tolist()}
     return tables.report(_caption(config), settings)
+
+
+def _tracked(readings: Iterator[Reading], count: int | None) -> Iterator[Reading]:
+    """Add a bar over several batches. Each shows its own progress."""
+    return readings if count and count < _BATCH else tracked(readings, "graphs", count)
 
 
 def _with_features(config: Config) -> Iterator[Numbered]:
@@ -147,16 +154,28 @@ def _checked_ahead(
 
 
 def _exact_chunk(config: Config, chunk: list[Numbered]) -> list[Reading]:
-    from qgraph_qiskit.simulation import exact, exact_cost
+    """Return M1-M3 at any weight, which come from each graph's own moments."""
+    from qgraph_qiskit.simulation import exact
 
-    enc, params, orbits = config.encoding.build(), config.encoding.params(), config.orbits()
-    readings = []
-    for position, graph in chunk:
-        values = exact(enc, graph, params, 0 if orbits else config.max_weight, config.normalize)
-        readings.append(_read(config, position, values))
-        if orbits:
-            readings[-1].details["engine"] = exact_cost(enc, graph, orbits).engine
-    return readings
+    enc, params = config.encoding.build(), config.encoding.params()
+    return [
+        _read(config, position, exact(enc, graph, params, config.max_weight, config.normalize))
+        for position, graph in chunk
+    ]
+
+
+def _exact_batches(config: Config, graphs: Iterator[Numbered]) -> Iterator[Reading]:
+    """Yield chosen orbits, or M1-M3 at low weight, for which engines take many graphs at once."""
+    from qgraph_qiskit.simulation import iter_estimates
+
+    enc, params = config.encoding.build(), config.encoding.params()
+    while batch := list(itertools.islice(graphs, _BATCH)):
+        members = [graph for _, graph in batch]
+        layout = family_layout(max(graph.num_nodes for graph in members), config.max_weight or 0)
+        orbits = tuple(config.orbits() or itertools.chain(*layout.orbits[: 2 + config.nodes]))
+        results = iter_estimates(enc, members, params, orbits, normalize=config.normalize)
+        for (position, graph), (values, _, engine) in zip(batch, results, strict=True):
+            yield Reading.of_exact(position, graph, engine, orbits, values)
 
 
 def _sampled(config: Config, graphs: Iterator[Numbered]) -> Iterator[Reading]:

@@ -12,8 +12,9 @@ import torch
 
 from qgraph_qiskit.encoding import Pulse
 from qgraph_qiskit.learning.geometric.tables import Tables
-from qgraph_qiskit.learning.local import CoupledState, Links
 from qgraph_qiskit.model import Model
+from qgraph_qiskit.simulation.network import Links
+from qgraph_qiskit.simulation.network.coupled import CoupledState, near_pairs
 from qgraph_qiskit.symmetry import Orbit
 
 # An orbit with what multiplies it: numbers, and the names of parameters.
@@ -109,7 +110,7 @@ class _Run:
     def __init__(self, form: ClosedForm, tables: Tables, columns: dict, params: dict) -> None:
         self.form, self.tables, self.params = form, tables, params
         self.size, proper = len(tables.members), tables.arcs[0] != tables.arcs[1]
-        links, edges = Links.of(self.size, tables.arcs[:, proper].T)
+        links, edges = Links.of_arcs(self.size, tables.arcs[:, proper].T)
         # Loops go to one more row, which always reads zero.
         self.count = 2 * len(links.edges)
         rows = np.full(len(proper), self.count)
@@ -221,7 +222,7 @@ class _Coupling(torch.autograd.Function):
         state = CoupledState(links, angles, start)
         vectors, pairs = state.values(links.edges, axes)
         spins, sums = np.einsum("ij,ij->i", vectors, axes), np.zeros(len(axes))
-        for near in links.near_pairs() if everywhere else ():
+        for near in near_pairs(links) if everywhere else ():
             covariances = state.values(near, axes)[1] - spins[near[:, 0]] * spins[near[:, 1]]
             sums += np.bincount(near.ravel(), covariances.repeat(2), len(sums))
         ctx.kept = state, links, axes, vectors, spins
@@ -233,7 +234,7 @@ class _Coupling(torch.autograd.Function):
         state, links, axes, vectors, spins = ctx.kept
         d_vectors, d_spins, d_arcs, d_sums = (np.array(part.numpy(), order="C") for part in slopes)
         totals, unused = [0.0] * 3, np.zeros_like(axes)
-        for near in links.near_pairs() if d_sums.any() else ():
+        for near in near_pairs(links) if d_sums.any() else ():
             (i, j), weights = near.T, d_sums[near[:, 0]] + d_sums[near[:, 1]]
             d_spins -= np.bincount(i, weights * spins[j], len(spins))
             d_spins -= np.bincount(j, weights * spins[i], len(spins))

@@ -19,8 +19,9 @@ from qgraph_qiskit.graphs import Graph
 from qgraph_qiskit.graphs.convert import Parts
 from qgraph_qiskit.graphs.features import Feature
 from qgraph_qiskit.learning.kernel.inputs import Union, standard_scaling
-from qgraph_qiskit.learning.local import NO_PAIRS, CoupledState, Links
 from qgraph_qiskit.simulation import network
+from qgraph_qiskit.simulation.network import Links
+from qgraph_qiskit.simulation.network.coupled import NO_PAIRS, CoupledState
 from qgraph_qiskit.simulation.network.gates import turns_of
 
 # In radians, chosen on ESOL and FreeSolv: the spread of the Y and Z angles over the nodes and over
@@ -182,7 +183,7 @@ class Circuits:
 def network_plan(union: Union, depth: int) -> network.Means:
     """Return the exact engine's plan for the outputs, which serves all circuits of this depth."""
     edges, nodes = union.links.edges, np.arange(union.starts[-1])[:, None]
-    links = network.Links.of(len(nodes), edges, np.ones((len(edges), depth), bool))
+    links = Links.of(len(nodes), edges, np.ones((len(edges), depth), bool))
     return network.Means(links, [(nodes, "X"), (nodes, "Y"), (nodes, "Z"), (edges, "ZZ")])
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from qgraph_qiskit.learning.kernel.circuits import Circuits, Evaluator, Pullback
 from qgraph_qiskit.learning.kernel.estimators import QuantumKernelClassifier, QuantumKernelRegressor
 from qgraph_qiskit.learning.kernel.inputs import Union
-from qgraph_qiskit.learning.local import Links
+from qgraph_qiskit.simulation.network import Links
 
 # The frequency g and the strength of a message, chosen on ESOL and FreeSolv.
 _FREQUENCY, _STRENGTH = 2.0, 1.0

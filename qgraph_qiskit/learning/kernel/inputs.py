@@ -9,7 +9,7 @@ import numpy as np
 from scipy.sparse import coo_array, csr_array, hstack
 
 from qgraph_qiskit.graphs import Graph
-from qgraph_qiskit.learning.local import Links
+from qgraph_qiskit.simulation.network import Links
 
 # What every graph has, before its own channels. No feature can have such a name.
 NODE_COLUMNS = ("(degree)", "(outflow)", "(loop)")
@@ -42,7 +42,7 @@ class Union:
         size = int(starts[-1])
         arcs, _, weights = _entries(graphs, starts, ["x"], 2)
         loops = arcs[:, 0] == arcs[:, 1]
-        links, places = Links.of(size, arcs[~loops])
+        links, places = Links.of_arcs(size, arcs[~loops])
         flow = np.bincount(arcs[:, 0], weights, size) - np.bincount(arcs[:, 1], weights, size)
         # In an undirected graph the two sums differ by their rounding.
         flow[abs(flow) < 1e-12 * np.bincount(arcs[:, 0], abs(weights), size)] = 0
@@ -81,7 +81,7 @@ class Union:
         nodes, starts = _ranges(self.starts, positions)
         edges, edge_starts = _ranges(self.edge_starts, positions)
         shifts = np.repeat(starts[:-1] - self.starts[positions], np.diff(edge_starts))
-        links, _ = Links.of(len(nodes), self.links.edges[edges] + shifts[:, None])
+        links, _ = Links.of_arcs(len(nodes), self.links.edges[edges] + shifts[:, None])
         return Union(self.positions[positions], starts, links, self.nodes[nodes], self.edges[edges])
 
     def blocks(self) -> Iterator["Union"]:

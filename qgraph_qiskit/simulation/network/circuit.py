@@ -49,6 +49,13 @@ class Links(NamedTuple):
         neighbours, edge = edges.T.ravel()[order], order - m * (order >= m)
         return cls(edges, present, starts, neighbours, edge, place[order - m], place[m:])
 
+    @classmethod
+    def of_arcs(cls, num_nodes: int, arcs: np.ndarray) -> tuple["Links", np.ndarray]:
+        """Return one layer's links, given (arcs, 2) nodes without loops, and each arc's edge."""
+        keys, places = np.unique(pair_keys(arcs, num_nodes), return_inverse=True)
+        edges = np.column_stack(np.divmod(keys, num_nodes))
+        return cls.of(num_nodes, edges, np.ones((len(edges), 1), bool)), places
+
     @property
     def num_nodes(self) -> int:
         """The number of qubits."""
@@ -196,6 +203,8 @@ class _Builder:
         self.couplings: list[tuple[Angle, Strings, int, int]] = []
         # The axis of the last coupling layer, while all that has followed commutes with it.
         self.open_axis: Axis | None = None
+        # The axis of the last step, if it has only one.
+        self.step_axis: Axis | None = None
 
     def add(self, operation: int, parts: list[_Part]) -> None:
         if not all(_is(axis, self.open_axis) for *_, axis in parts):
@@ -224,13 +233,19 @@ class _Builder:
         self._turn(-1, [(_FIXED, Strings("Z", nodes[:, None], direction * halves, nodes), about)])
 
     def _turn(self, operation: int, parts: list[_Part]) -> None:
+        if not parts:
+            return
+        # Turns about one axis add up, so layers for many node features are a single step.
+        shared = parts[0][2] if all(_is(axis, parts[0][2]) for *_, axis in parts) else None
+        if self.steps > self.bounds[-1] and shared is not None and _is(shared, self.step_axis):
+            self.steps -= 1
         for angle, strings, axis in parts:
             nodes = strings.qubits[:, 0]
             for k, share in enumerate(AXES[axis] if isinstance(axis, str) else axis[nodes].T):
                 if not isinstance(share, float) or share:
                     cells = 3 * nodes + (3 * self.n * self.steps + k)
                     self.blocks.append(_Block(angle, strings, cells, share, operation))
-        self.steps += bool(parts)
+        self.steps, self.step_axis = self.steps + 1, shared
 
     def finish(self) -> Circuit:
         n, empty = self.n, np.empty(0, np.intp)

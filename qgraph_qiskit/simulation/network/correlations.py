@@ -5,6 +5,7 @@ Two nodes whose light cones do not meet are independent, so the work grows with 
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -12,7 +13,7 @@ from scipy import sparse
 from qgraph_qiskit.measurement.krawtchouk import pin_mask
 from qgraph_qiskit.simulation.network.circuit import Links, pair_keys
 from qgraph_qiskit.simulation.network.gates import Gates
-from qgraph_qiskit.simulation.network.means import Means
+from qgraph_qiskit.simulation.network.one_layer import plan_means
 from qgraph_qiskit.symmetry import Orbit
 
 # Rough seconds for one step in finding the near pairs and planning their cones, and the most steps.
@@ -20,21 +21,27 @@ _STEP, _MOST_STEPS = 1e-7, 3e7
 
 
 class Correlations:
-    """A plan for a table of sums, with the columns of `Weights`: all nodes, each node, each pair.
+    """A plan for a table of sums, with the columns of `Weights`: a graph, each node, each pair.
 
     Row k - 1 holds the sum of the strings of weight k that contain the column's nodes.
 
     Args:
         links: The coupled qubits.
+        sizes: The number of nodes in each graph of a union, which has a first column for each.
         pairs: Shape (p, 2): the distinct pairs that have a column, lower node first.
         orbits: Those of one letter that will be read.
-        gradients: Whether the pullback will be used.
-        limit: As for `Cones`.
+        **options: `gradients` and `limit`, as for `Cones`.
     """
 
     def __init__(
-        self, links: Links, pairs: np.ndarray, orbits: list[Orbit], gradients: bool, limit: float
+        self,
+        links: Links,
+        sizes: np.ndarray,
+        pairs: np.ndarray,
+        orbits: list[Orbit],
+        **options: Any,
     ) -> None:
+        self.sizes, limit = sizes, options["limit"]
         n, letter, self.pairs = links.num_nodes, orbits[0].letters[0], pairs
         self.seconds, self.size = math.inf, 0
         doubles = any(orbit.weight == 2 for orbit in orbits)
@@ -47,42 +54,46 @@ class Correlations:
             near,
             np.where(keys[places] == pair_keys(pairs, n), places, len(near)),
         )
-        self._means = Means(
-            links, [(np.arange(n)[:, None], letter), (near, 2 * letter)], gradients, limit
-        )
-        self.seconds, self.size = self._means.seconds + 5 * _STEP * len(near), self._means.size
+        strings = [(np.arange(n)[:, None], letter), (near, 2 * letter)]
+        self.means = plan_means(links, strings, **options)
+        self.seconds, self.size = self.means.seconds + 5 * _STEP * len(near), self.means.size
 
-    @staticmethod
-    def kernel(orbit: Orbit, num_nodes: int) -> np.ndarray:
-        """Return each row's share, by subset of the indices, in one assignment's mean.
+    def kernel(self, orbit: Orbit) -> tuple[np.ndarray, np.ndarray]:
+        """Return each row's share in one assignment's mean, by subset of the indices and by graph.
 
         The free letters must avoid the indexed nodes, which inclusion and exclusion sees to.
         """
         subsets, pins = np.arange(2**orbit.num_indices), pin_mask(orbit)
-        result = np.zeros((len(subsets), 2))
-        if placements := orbit.placements(num_nodes):
-            signs = (-1.0) ** np.bitwise_count(subsets ^ pins) * (subsets & pins == pins)
-            result[:, orbit.weight - 1] = signs / placements
-        return result
+        signs = np.zeros((len(subsets), 2))
+        signs[:, orbit.weight - 1] = (-1.0) ** np.bitwise_count(subsets ^ pins)
+        signs[subsets & pins != pins] = 0
+        sizes, which = np.unique(self.sizes, return_inverse=True)
+        return signs, 1 / np.array([orbit.placements(n) or np.inf for n in sizes.tolist()])[which]
 
     def evaluate(self, gates: Gates) -> tuple[np.ndarray, Callable[[np.ndarray], Gates]]:
         """Return the table, and the pullback to the gates."""
-        (spins, products), pull = self._means.evaluate(gates)
-        n, total, (a, b), (i, j) = len(spins), spins.sum(), self._near.T, self.pairs.T
-        excess = products - spins[a] * spins[b]
+        (spins, products), pull = self.means.evaluate(gates)
+        n, count, (a, b), (i, j) = len(spins), len(self.sizes), self._near.T, self.pairs.T
+
+        def by_graph(values: np.ndarray) -> np.ndarray:
+            return np.add.reduceat(values, self.sizes.cumsum() - self.sizes)
+
+        total, excess = by_graph(spins).repeat(self.sizes), products - spins[a] * spins[b]
         rows = spins * (total - spins) + np.bincount(a, excess, n) + np.bincount(b, excess, n)
-        table = np.zeros((2, 1 + n + len(i)))
-        table[0, 0], table[1, 0], table[:, 1 : n + 1] = total, rows.sum() / 2, (spins, rows)
-        table[1, n + 1 :] = spins[i] * spins[j] + np.append(excess, 0)[self._places]
+        table = np.zeros((2, count + n + len(i)))
+        table[:, :count] = by_graph(spins), by_graph(rows) / 2
+        table[:, count : count + n] = spins, rows
+        table[1, count + n :] = spins[i] * spins[j] + np.append(excess, 0)[self._places]
 
         def pullback(slopes: np.ndarray) -> Gates:
-            by_row, by_pair = slopes[1, 1 : n + 1] + slopes[1, 0] / 2, slopes[1, n + 1 :]
+            whole, each = slopes[:, :count].repeat(self.sizes, axis=1), slopes[:, count : count + n]
+            by_row, by_pair = each[1] + whole[1] / 2, slopes[1, count + n :]
             by_excess = by_row[a] + by_row[b] + np.bincount(self._places, by_pair, len(a) + 1)[:-1]
-            by_spin = slopes[0, 0] + slopes[0, 1 : n + 1] + by_row * (total - 2 * spins)
+            by_spin = whole[0] + each[0] + by_row * (total - 2 * spins)
             for first, second, slope in (i, j, by_pair), (a, b, -by_excess):
                 by_spin += np.bincount(first, slope * spins[second], n)
                 by_spin += np.bincount(second, slope * spins[first], n)
-            return pull([by_spin + by_row @ spins, by_excess])
+            return pull([by_spin + by_graph(by_row * spins).repeat(self.sizes), by_excess])
 
         return table, pullback
 

@@ -1,8 +1,7 @@
 """The network as an engine: what a task costs, and the plan that then runs it."""
 
-import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -15,12 +14,10 @@ from qgraph_qiskit.simulation.counting import is_hopeless_whole
 from qgraph_qiskit.simulation.engine import Cost, Evaluation, Task
 from qgraph_qiskit.simulation.network.circuit import Circuit, lower, pair_keys
 from qgraph_qiskit.simulation.network.correlations import Correlations
-from qgraph_qiskit.simulation.network.gates import Gates
 from qgraph_qiskit.simulation.network.jacobian import jacobians
 from qgraph_qiskit.simulation.network.ordering import MAX_BITS
 from qgraph_qiskit.simulation.network.readout import (
-    ByStrings,
-    ByTable,
+    ByParts,
     count_strings,
     follows_from_table,
     listing_seconds,
@@ -128,7 +125,8 @@ def _cheapest(circuit: Circuit, task: Task, limit: float) -> "_Orbits | None":
         return Weights(links, pairs, orbits[0].letters[0], gradients, limit)
 
     def correlations(orbits: list[Orbit], pairs: np.ndarray) -> Correlations:
-        return Correlations(links, pairs, orbits, gradients, limit)
+        sizes = np.array([links.num_nodes])
+        return Correlations(links, sizes, pairs, orbits, gradients=gradients, limit=limit)
 
     plans = []
     ways: list[tuple[set[Orbit], Any]] = [(light, correlations), (free, weights)][: 1 + bool(free)]
@@ -151,53 +149,34 @@ def _can_list(orbits: list[Orbit], task: Task, limit: float) -> bool:
 
 
 class _Orbits:
-    """Orbits in parts: each letter's `tabled` ones by a table from `source`, others by strings."""
+    """One graph's orbits, with each letter's `tabled` ones read by a table from `source`."""
 
     def __init__(
         self, circuit: Circuit, task: Task, limit: float, tabled: set[Orbit], source: Any
     ) -> None:
         self.circuit, graph = circuit, task.program.graph
         self.shapes = [(graph.num_nodes,) * orbit.order for orbit in task.orbits]
-        groups: dict[str, list[int]] = {}
-        for position, orbit in enumerate(task.orbits):
-            groups.setdefault(orbit.letters[0] if orbit in tabled else "", []).append(position)
-        self.parts: list[tuple[list[int], Any]] = []
-        self.seconds, self.size = 0.0, 0
-        for letter, positions in sorted(groups.items(), reverse=True):
-            orbits = [task.orbits[k] for k in positions]
-            part: ByTable | ByStrings
-            if letter:
-                part = ByTable(graph, orbits, functools.partial(source, orbits))
-            else:
-                options = {"gradients": task.need != "values", "limit": limit}
-                options["room"] = task.max_memory or math.inf
-                part = ByStrings(
-                    circuit.links, graph, orbits, np.array([graph.num_nodes]), **options
-                )
-            self.parts.append((positions, part))
-            self.seconds, self.size = self.seconds + part.seconds, self.size + part.size
-            if self.seconds >= limit:
-                break
+        self.readout = ByParts(
+            circuit.links,
+            graph,
+            task.orbits,
+            np.array([graph.num_nodes]),
+            (tabled, source),
+            gradients=task.need != "values",
+            limit=limit,
+            room=task.max_memory or math.inf,
+        )
+        self.seconds, self.size = self.readout.seconds, self.readout.size
 
     def evaluate(self, params: np.ndarray) -> Evaluation:
-        gates, values = self.circuit.bind(params), dict[int, np.ndarray]()
-        pulls: list[tuple[list[int], Callable]] = []
-        for positions, part in self.parts:
-            found, pull = part.evaluate(gates)
-            values.update(zip(positions, found, strict=True))
-            pulls.append((positions, pull))
+        values, pull = self.readout.evaluate(self.circuit.bind(params))
 
         def pullback(cotangents: Sequence[np.ndarray]) -> np.ndarray:
-            wanted = [([cotangents[k] for k in positions], pull) for positions, pull in pulls]
-            slopes = [pull(own) for own, pull in wanted if any(map(np.any, own))]
-            return (
-                self.circuit.pull(params, functools.reduce(Gates.plus, slopes))
-                if slopes
-                else 0 * params
-            )
+            return self.circuit.pull(params, pull(cotangents))
 
-        return Evaluation([values[k].reshape(s)[()] for k, s in enumerate(self.shapes)], pullback)
+        shaped = [own.reshape(shape)[()] for own, shape in zip(values, self.shapes, strict=True)]
+        return Evaluation(shaped, pullback)
 
     def jacobian(self, params: np.ndarray) -> list[np.ndarray]:
-        found = jacobians(self.circuit, self.parts[0][1], params)
+        found = jacobians(self.circuit, self.readout, params)
         return [own.reshape(*s, len(params)) for own, s in zip(found, self.shapes, strict=True)]

@@ -19,7 +19,7 @@ Quaternion = tuple[float, float, float, float]
 
 _KET, _BRA = (0, 1, 0, 1), (0, 1, 1, 0)
 # The trace of I, X, Y or Z times a density matrix, from its four states.
-_PAULIS = np.array([[1, 1, 0, 0], [0, 0, 1, 1], [0, 0, 1j, -1j], [1, -1, 0, 0]])
+PAULIS = np.array([[1, 1, 0, 0], [0, 0, 1, 1], [0, 0, 1j, -1j], [1, -1, 0, 0]])
 # An edge's factor is exp(coupling × this), by the states of its ends.
 EXPONENTS = -2j * np.array([[0, 0, 1, -1], [0, 0, -1, 1], [1, -1, 0, 0], [-1, 1, 0, 0]])
 
@@ -116,18 +116,28 @@ def transfers_of(turns: np.ndarray) -> np.ndarray:
                         transfers[node, layer, after, before] = entry
                     else:
                         for letter in range(4):
-                            transfers[node, last, letter, before] += _PAULIS[letter, after] * entry
+                            transfers[node, last, letter, before] += PAULIS[letter, after] * entry
     return transfers
 
 
+@kernel
 def pull_turns(turns: np.ndarray, slopes: np.ndarray) -> np.ndarray:
-    """Return the gradient by `turns`, given that by `transfers_of` them, which it overwrites."""
-    slopes[:, -1] = _PAULIS.T @ slopes[:, -1]
-    # By (ket after, bra after, ket before, bra before).
-    order = np.array([[0, 2], [3, 1]])
-    split = slopes[:, :, order[:, :, None, None], order]
-    both = split + split.transpose(0, 1, 3, 2, 5, 4).conj()
-    return np.einsum("nlabcd,nlbd->nlac", both, turns.conj(), order="C")
+    """Return the gradient by `turns`, given that by `transfers_of` them."""
+    result, last = np.zeros(turns.shape, np.complex128), turns.shape[1] - 1
+    for node in range(len(turns)):
+        for layer in range(last + 1):
+            for after in range(4):
+                for before in range(4):
+                    slope = slopes[node, layer, after, before]
+                    if layer == last:
+                        slope = 0j
+                        for letter in range(4):
+                            slope += PAULIS[letter, after] * slopes[node, last, letter, before]
+                    ket = node, layer, _KET[after], _KET[before]
+                    bra = node, layer, _BRA[after], _BRA[before]
+                    result[ket] += slope * turns[bra].conjugate()
+                    result[bra] += (slope * turns[ket]).conjugate()
+    return result
 
 
 def factors_of(couplings: np.ndarray) -> np.ndarray:
@@ -143,7 +153,7 @@ def table_of(gates: Gates) -> np.ndarray:
 
 
 def pull_table(gates: Gates, slopes: np.ndarray) -> Gates:
-    """Return the gradient by the gates, given that by `table_of` them, which it overwrites."""
+    """Return the gradient by the gates, given that by `table_of` them."""
     split = 4 * gates.turns.size
     by_factor = slopes[split:].reshape(*gates.couplings.shape, 4, 4) * factors_of(gates.couplings)
     by_turn = pull_turns(gates.turns, slopes[:split].reshape(*gates.turns.shape[:2], 4, 4))

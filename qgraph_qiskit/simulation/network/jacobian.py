@@ -4,10 +4,10 @@ import numpy as np
 
 from qgraph_qiskit.simulation.network.circuit import Circuit
 from qgraph_qiskit.simulation.network.reach import claim
-from qgraph_qiskit.simulation.network.readout import ByStrings
+from qgraph_qiskit.simulation.network.readout import ByParts
 
 
-def jacobians(circuit: Circuit, readout: ByStrings, params: np.ndarray) -> list[np.ndarray]:
+def jacobians(circuit: Circuit, readout: ByParts, params: np.ndarray) -> list[np.ndarray]:
     """Return for each orbit its derivatives, of shape (flat entries, parameters)."""
     values, pull = readout.evaluate(circuit.bind(params))
     cotangents, result = list(map(np.zeros_like, values)), []

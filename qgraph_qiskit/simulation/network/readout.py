@@ -1,6 +1,7 @@
 """Orbits as linear maps: of the values of their strings, or of a table of sums of them."""
 
-from collections.abc import Callable, Sequence
+import functools
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from qgraph_qiskit.graphs import Graph
 from qgraph_qiskit.simulation.counting import count_assignments
 from qgraph_qiskit.simulation.network.circuit import Links, pair_keys
 from qgraph_qiskit.simulation.network.gates import Gates
-from qgraph_qiskit.simulation.network.means import Means
+from qgraph_qiskit.simulation.network.one_layer import plan_means
 from qgraph_qiskit.simulation.sums import sum_by_row
 from qgraph_qiskit.symmetry import Orbit
 
@@ -38,7 +39,10 @@ def _assigned(orbit: Orbit, graph: Graph, sizes: np.ndarray) -> _Sum:
     """Return an orbit's assignments. The outputs of parts of these sizes follow each other."""
     nodes, values = orbit.assignments(graph)
     lengths, entries = sizes**orbit.order, np.zeros(len(nodes), np.intp)
-    if len(sizes) == 1:
+    if not orbit.num_indices:
+        nodes, values = nodes.repeat(len(sizes), axis=0), values.repeat(len(sizes))
+        entries = np.arange(len(nodes))
+    elif len(sizes) == 1:
         for index in orbit.output_indices:
             entries = entries * graph.num_nodes + nodes[:, index]
     else:
@@ -97,7 +101,7 @@ class ByStrings:
             self.sums.append(known[key])
             columns = [k for k, letter in enumerate(orbit.pins) if letter != "I"]
             blocks.append((known[key].nodes[:, columns], orbit.pins.replace("I", "")))
-        self.means = Means(links, blocks, **options)
+        self.means = plan_means(links, blocks, **options)
         self.seconds = self.means.seconds + listing_seconds(orbits, graph)
         self.size = self.means.size + sum(3 * (s.nodes.nbytes + s.norms.nbytes) for s in self.sums)
 
@@ -126,48 +130,70 @@ def follows_from_table(orbit: Orbit) -> bool:
 
 
 class ByTable:
-    """Orbits of one letter, from a table with a column for no node, each node and some pairs.
+    """Orbits of one letter, from a table with a column for each graph, each node and some pairs.
 
     Args:
-        graph: The graph.
+        graph: The graph, or a disjoint union of graphs.
         orbits: What to measure; see `follows_from_table`.
+        sizes: The number of nodes in each graph of the union.
         source: Makes the `Weights` or `Correlations` for the pairs.
     """
 
     def __init__(
-        self, graph: Graph, orbits: list[Orbit], source: Callable[[np.ndarray], Any]
+        self,
+        graph: Graph,
+        orbits: list[Orbit],
+        sizes: np.ndarray,
+        source: Callable[[np.ndarray], Any],
     ) -> None:
-        self.num_nodes = n = graph.num_nodes
+        n, count = graph.num_nodes, len(sizes)
         self.orbits = list(map(_in_z, orbits))
         sums = {
-            key: _assigned(orbit, graph, np.array([n]))
+            key: _assigned(orbit, graph, sizes)
             for key, orbit in {_skeleton(orbit): orbit for orbit in orbits}.items()
         }
         arcs = [pair_keys(item.nodes, n) for item in sums.values() if item.nodes.shape[1] == 2]
         keys = np.unique(np.concatenate([np.empty(0, np.intp), *arcs]))
         # For each subset of an assignment's indices, the column that it reads.
-        self.sums = {}
+        self._columns, members = {}, np.arange(count).repeat(sizes)
         for key, item in sums.items():
-            columns = [0 * item.entries, *(1 + item.nodes.T)]
+            whole = members[item.nodes[:, 0]] if item.nodes.shape[1] else item.entries
+            columns = [whole, *(count + item.nodes.T)]
             if len(columns) == 3:
-                columns.append(1 + n + keys.searchsorted(pair_keys(item.nodes, n)))
-            self.sums[key] = item, np.array(columns)
+                columns.append(count + n + keys.searchsorted(pair_keys(item.nodes, n)))
+            self._columns[key] = np.array(columns)
+        self.sums = [sums[_skeleton(orbit)] for orbit in orbits]
         self.source = source(np.column_stack(np.divmod(keys, n)))
         self.seconds = self.source.seconds + len(orbits) * (_ORBIT + _SITE * (n + len(keys)))
         self.size = self.source.size + sum(24 * item.norms.size for item in sums.values())
 
+    @property
+    def means(self) -> Any:
+        """The plan behind `Correlations`."""
+        return self.source.means
+
+    @functools.cached_property
+    def _reads(self) -> list[tuple[_Sum, np.ndarray, np.ndarray]]:
+        """For each orbit its terms, and the kernel and the columns of the subsets that count."""
+        reads = []
+        for orbit, item in zip(self.orbits, self.sums, strict=True):
+            (kernel, scales), columns = self.source.kernel(orbit), self._columns[_skeleton(orbit)]
+            used, shares = kernel.any(axis=1), item.shares * scales[columns[0]]
+            reads.append((item._replace(shares=shares), kernel[used], columns[used]))
+        return reads
+
     def evaluate(self, gates: Gates) -> tuple[list[np.ndarray], Pullback]:
         """Return each orbit's flat normalised value, and the pullback to the gates."""
-        (table, pull), values = self.source.evaluate(gates), []
-        kernels = [self.source.kernel(orbit, self.num_nodes) for orbit in self.orbits]
-        reads = [self.sums[_skeleton(orbit)] for orbit in self.orbits]
-        for kernel, (item, columns) in zip(kernels, reads, strict=True):
-            values.append(item.of(np.take_along_axis(kernel @ table, columns, 1).sum(axis=0)))
+        table, pull = self.source.evaluate(gates)
+        values = [
+            item.of(np.take_along_axis(kernel @ table, columns, 1).sum(axis=0))
+            for item, kernel, columns in self._reads
+        ]
 
         def pullback(cotangents: Sequence[np.ndarray]) -> Gates:
             slopes = np.zeros_like(table)
-            for kernel, (item, columns), cotangent in zip(kernels, reads, cotangents, strict=True):
-                if np.any(cotangent):
+            for (item, kernel, columns), cotangent in zip(self._reads, cotangents, strict=True):
+                if len(kernel) and np.any(cotangent):
                     shares = item.pull(cotangent)
                     slopes += kernel.T @ [
                         np.bincount(row, shares, table.shape[1]) for row in columns
@@ -175,6 +201,69 @@ class ByTable:
             return pull(slopes)
 
         return values, pullback
+
+
+class ByParts:
+    """Any orbits: each letter's `tabled` ones by a table, and the others by strings.
+
+    Args:
+        links: The coupled qubits.
+        graph: The graph, or a disjoint union of graphs.
+        orbits: What to measure.
+        sizes: The number of nodes in each graph of the union.
+        tabled: Those to read from a table, and what makes that from its orbits and pairs.
+        **options: As for `ByStrings`. A plan beyond `limit` seconds is unfinished.
+    """
+
+    def __init__(
+        self,
+        links: Links,
+        graph: Graph,
+        orbits: Sequence[Orbit],
+        sizes: np.ndarray,
+        tabled: tuple[Collection[Orbit], Any],
+        **options: Any,
+    ) -> None:
+        groups: dict[str, list[int]] = {}
+        for position, orbit in enumerate(orbits):
+            groups.setdefault(orbit.letters[0] if orbit in tabled[0] else "", []).append(position)
+        self.parts: list[tuple[list[int], Any]] = []
+        self.seconds, self.size = 0.0, 0
+        for letter, positions in sorted(groups.items(), reverse=True):
+            own = [orbits[k] for k in positions]
+            part: ByTable | ByStrings
+            if letter:
+                part = ByTable(graph, own, sizes, functools.partial(tabled[1], own))
+            else:
+                part = ByStrings(links, graph, own, sizes, **options)
+            self.parts.append((positions, part))
+            self.seconds, self.size = self.seconds + part.seconds, self.size + part.size
+            if self.seconds >= options["limit"]:
+                break
+
+    @property
+    def sums(self) -> list[_Sum]:
+        """The terms of each orbit."""
+        return self._in_order([part.sums for _, part in self.parts])
+
+    def evaluate(self, gates: Gates) -> tuple[list[np.ndarray], Pullback]:
+        """Return each orbit's flat normalised value, and the pullback to the gates."""
+        found = [part.evaluate(gates) for _, part in self.parts]
+
+        def pullback(cotangents: Sequence[np.ndarray]) -> Gates:
+            total = Gates(np.zeros_like(gates.couplings), np.zeros_like(gates.turns))
+            for (positions, _), (_, pull) in zip(self.parts, found, strict=True):
+                if any(map(np.any, own := [cotangents[k] for k in positions])):
+                    total = total.plus(pull(own))
+            return total
+
+        return self._in_order([values for values, _ in found]), pullback
+
+    def _in_order(self, lists: list[list[Any]]) -> list[Any]:
+        items: dict[int, Any] = {}
+        for (positions, _), own in zip(self.parts, lists, strict=True):
+            items.update(zip(positions, own, strict=True))
+        return [items[k] for k in range(len(items))]
 
 
 def _in_z(orbit: Orbit) -> Orbit:

@@ -1,6 +1,7 @@
 """Many small sparse graphs as one disjoint union, so that no Python runs for each of them."""
 
 import itertools
+import math
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,8 @@ from qgraph_qiskit.graphs import Graph
 from qgraph_qiskit.graphs.features import Feature
 from qgraph_qiskit.simulation.engine import Batch, Cost, check_cotangents
 from qgraph_qiskit.simulation.network.circuit import lower
-from qgraph_qiskit.simulation.network.readout import ByStrings, pinned
+from qgraph_qiskit.simulation.network.correlations import Correlations
+from qgraph_qiskit.simulation.network.readout import ByParts, follows_from_table, pinned
 from qgraph_qiskit.simulation.zeros import symmetries
 from qgraph_qiskit.symmetry import Orbit
 
@@ -20,8 +22,11 @@ from qgraph_qiskit.symmetry import Orbit
 _NODES, _PLANNED = 4096, 64
 # Beyond this depth, or beyond so many seconds for a graph, its own Python costs next to nothing.
 _DEEPEST, _SLOWEST = 5, 0.1
-# Graphs with more arcs for each node, or with larger outputs, go one by one.
-_DENSEST, _LARGEST_OUTPUT = 3.0, 2**16
+# Graphs with more arcs for each node, or with larger outputs, go one by one. At depth one, those
+# go whose pairs take more steps: about arcs × nodes, or less if they are sparse.
+_DENSEST, _LARGEST_OUTPUT, _MOST_STEPS = 3.0, 2**16, 3e4
+# Fewer dense graphs than this do not repay asking for the depth.
+_FEWEST_DENSE = 8
 # Rough seconds for a graph on its own: in Python, and for one amplitude and layer.
 _ALONE, _AMPLITUDE = 2e-4, 1e-9
 
@@ -37,6 +42,7 @@ class _Union(Graph):
     def __init__(self, graphs: list[Graph], sizes: np.ndarray) -> None:
         self._graphs, self._starts, self._size = graphs, sizes.cumsum() - sizes, int(sizes.sum())
         self._tensors: dict[tuple[str, int | None], Feature] = {}
+        self._categorical: dict[tuple[str, int | None], Feature] = {}
 
     @property
     def num_nodes(self) -> int:
@@ -44,24 +50,57 @@ class _Union(Graph):
 
     def tensor(self, name: str, order: int | None = None) -> Feature:
         if (name, order) not in self._tensors:
-            parts = [graph.tensor(name, order) for graph in self._graphs]
-            indices = np.concatenate([part.indices for part in parts])
-            indices += self._starts.repeat([len(part.values) for part in parts])[:, None]
-            self._tensors[name, order] = Feature(indices, np.concatenate([p.values for p in parts]))
+            base, _, category = name.partition("=")
+            if category and (base, order) in self._categorical:
+                found = self._categorical[base, order].channel(category)
+            else:
+                found = self._joined([graph.tensor(name, order) for graph in self._graphs])
+            # Every graph has now accepted this feature, so its other categories are read at once.
+            if category and (base, order) not in self._categorical:
+                absent = Feature(found.indices[:0], np.empty(0, np.intp), ())
+                parts = [graph.features.get(base, absent) for graph in self._graphs]
+                self._categorical[base, order] = self._joined(parts)
+            self._tensors[name, order] = found
         return self._tensors[name, order]
+
+    def _joined(self, parts: list[Feature]) -> Feature:
+        lengths = [len(part.values) for part in parts]
+        indices = np.concatenate([part.indices for part in parts])
+        indices += self._starts.repeat(lengths)[:, None]
+        values = np.concatenate([part.values for part in parts])
+        if parts[0].categories is None:
+            return Feature(indices, values)
+        owns = [part.categories or () for part in parts]
+        names, codes = np.unique([*itertools.chain(*owns)], return_inverse=True)
+        firsts = np.cumsum([0, *map(len, owns[:-1])]).repeat(lengths)
+        return Feature(indices, codes[firsts + values], tuple(names.tolist()))
 
 
 def _is_local(orbit: Orbit) -> bool:
     """Return whether each of an orbit's terms lies within one graph of a union."""
     orbit = pinned(orbit)
-    return not any(orbit.counts) and orbit.num_indices == (len(set(orbit.input_indices)) or 1)
+    return not any(orbit.counts) and orbit.num_indices <= (len(set(orbit.input_indices)) or 1)
+
+
+def _is_paired(orbit: Orbit) -> bool:
+    """Return whether an orbit's free letters follow from the correlations of near pairs."""
+    return orbit.weight <= 2 and follows_from_table(orbit)
+
+
+def _is_shallow(batch: Batch, graph: Graph) -> bool:
+    """Return whether a graph has one coupling layer, and every orbit then has a closed form."""
+    if any(orbit.weight > 2 or len({*orbit.letters}) > 1 for orbit in batch.orbits):
+        return False
+    diagonal = all(orbit.is_diagonal for orbit in batch.orbits)
+    circuit = lower(batch.encoding.program(graph), diagonal)
+    return circuit is not None and circuit.links.depth == 1
 
 
 def evaluate_many(batch: Batch) -> dict[int, tuple[list[np.ndarray], np.ndarray | None]]:
     """Return the values and gradients of the graphs that are quicker together, by position."""
     layers = batch.encoding.layers
     if batch.encoding.initial_state.name == "dicke" or not (
-        all(map(_is_local, batch.orbits))
+        all(_is_local(orbit) or _is_paired(orbit) for orbit in batch.orbits)
         and all(
             isinstance(layer, Evolution)
             and all(not o.weight or (o.weight < 3 and _is_local(o)) for o, _ in layer.terms)
@@ -72,9 +111,12 @@ def evaluate_many(batch: Batch) -> dict[int, tuple[list[np.ndarray], np.ndarray 
     sizes = np.array([graph.num_nodes for graph in batch.graphs])
     arcs = np.array([len(graph.tensor("x").values) for graph in batch.graphs])
     order = max((orbit.order for orbit in batch.orbits), default=0)
-    fitting = (arcs < _DENSEST * sizes) & (
-        sizes <= min(_NODES, _LARGEST_OUTPUT ** (1 / (order or 1)))
-    )
+    fitting = arcs < _DENSEST * sizes
+    light = arcs * np.minimum(sizes, (arcs / sizes) ** 2) < _MOST_STEPS
+    dense = np.flatnonzero(light & ~fitting)
+    if len(dense) >= _FEWEST_DENSE and _is_shallow(batch, batch.graphs[dense[0]]):
+        fitting |= light
+    fitting &= sizes <= min(_NODES, _LARGEST_OUTPUT ** (1 / (order or 1)))
     chosen = np.flatnonzero(fitting)
     if not len(chosen):
         return {}
@@ -139,9 +181,18 @@ class _Bundle:
         circuit = lower(program, all(orbit.is_diagonal for orbit in orbits))
         if circuit is None or circuit.links.depth > _DEEPEST:
             raise ValueError("The circuit is not one for a union.")
-        self.circuit = circuit
-        self.readout = ByStrings(circuit.links, union, orbits, self.sizes, gradients=gradients)
-        self.seconds = np.bincount(self.parts, self.readout.means.seconds_by_node())
+        self.circuit, links = circuit, circuit.links
+        options = {"gradients": gradients, "limit": math.inf}
+
+        def correlations(own: list[Orbit], pairs: np.ndarray) -> Correlations:
+            return Correlations(links, self.sizes, pairs, own, **options)
+
+        tabled = set(filter(_is_paired, orbits)), correlations
+        self.readout = ByParts(links, union, orbits, self.sizes, tabled, **options)
+        if not all(hasattr(part, "means") for _, part in self.readout.parts):
+            raise ValueError("The union has too many near pairs.")
+        by_node = sum(part.means.seconds_by_node() for _, part in self.readout.parts)
+        self.seconds = np.bincount(self.parts, by_node + np.zeros(len(self.parts)))
 
     def quick(self, forced: bool) -> np.ndarray:
         """Return whether each graph is better run here than alone."""
@@ -151,22 +202,35 @@ class _Bundle:
     def evaluate(self, batch: Batch, positions: list[int]) -> dict[int, Any]:
         """Return each graph's values and gradient, by its position in the batch."""
         found, pull = self.readout.evaluate(self.circuit.bind(batch.params))
-        scales: list[Any] = [1.0 if batch.normalize else item.norms for item in self.readout.sums]
+        scales: list[Any] = [1.0] * len(found) if batch.normalize else self._norms(batch.orbits)
         known = dict(zip(self.live, map(np.multiply, found, scales), strict=True))
         columns = [self._split(known.get(k), orbit.order) for k, orbit in enumerate(batch.orbits)]
-        values = [[column[k] for column in columns] for k in range(len(positions))]
+        values = list(map(list, zip(*columns, strict=True))) or [[] for _ in positions]
         gradients: Any = itertools.repeat(None)
         if batch.cotangent:
-            rows = list(map(batch.cotangent, positions, values))
-            for position, row, own in zip(positions, rows, values, strict=True):
-                check_cotangents(row, [value.shape for value in own], batch.graphs[position])
-            joined = [
-                np.concatenate([row[k] for row in rows], None, dtype=float) for k in self.live
-            ]
-            slopes = pull(list(map(np.multiply, joined, scales)))
-            gradients = self.circuit.pull_by_part(batch.params, slopes, self.parts, len(positions))
+            gradients = np.zeros((len(positions), len(batch.params)))
+            rows: list[Any] = list(map(batch.cotangent, positions, values))
+            if any(row is not None for row in rows):
+                shapes = {n: [(n,) * o.order for o in batch.orbits] for n in {*self.sizes.tolist()}}
+                for k, graph in enumerate(batch.graphs[position] for position in positions):
+                    if (row := rows[k]) is None:
+                        rows[k] = row = list(map(np.zeros, shapes[graph.num_nodes]))
+                    check_cotangents(row, shapes[graph.num_nodes], graph)
+                by_orbit = list(zip(*rows, strict=True))
+                joined = [np.concatenate(by_orbit[k], None, dtype=float) for k in self.live]
+                slopes = pull(list(map(np.multiply, joined, scales)))
+                gradients = self.circuit.pull_by_part(batch.params, slopes, self.parts, len(rows))
         batch.advance(len(positions))
         return dict(zip(positions, zip(values, gradients, strict=False), strict=True))
+
+    def _norms(self, orbits: tuple[Orbit, ...]) -> list[np.ndarray]:
+        """Return what undoes the normalising of each entry of the live orbits."""
+        sizes, which = np.unique(self.sizes, return_inverse=True)
+        norms = []
+        for k, item in zip(self.live, self.readout.sums, strict=True):
+            placements = np.array(list(map(pinned(orbits[k]).placements, sizes.tolist())))
+            norms.append(item.norms * placements[which].repeat(self.sizes ** orbits[k].order))
+        return norms
 
     def _split(self, flat: np.ndarray | None, order: int) -> list[np.ndarray]:
         """Return each graph's part of an orbit's value, which is None if it vanishes."""

@@ -22,6 +22,7 @@ from qgraph_qiskit.simulation.network.gates import Gates, pull_table, table_of
 from qgraph_qiskit.simulation.network.ordering import Network
 from qgraph_qiskit.simulation.network.tape import Tape, differentiate, run, schedule
 from qgraph_qiskit.simulation.network.whole import BATCH, leaves
+from qgraph_qiskit.symmetry import Orbit
 
 _SPINS = np.array([1.0, -1.0])
 _PRODUCTS = np.outer(_SPINS, _SPINS).ravel()
@@ -41,8 +42,6 @@ class Weights:
         seconds: The rough time on one core; infinite if the graph is too tangled for any plan.
         size: The bytes needed.
     """
-
-    kernel = staticmethod(weight_kernel)
 
     def __init__(
         self, links: Links, pairs: np.ndarray, letter: str, gradients: bool, limit: float
@@ -65,6 +64,10 @@ class Weights:
         bits = whole.batch_bits(int(tape.bits.max()), -(-self.num_angles // threads()))
         if bits and self._arena << bits <= whole.BATCH_BYTES:
             self._set_up(plan(self._network(bits), attempt, False)[0], bits, gradients)
+
+    def kernel(self, orbit: Orbit) -> tuple[np.ndarray, np.ndarray]:
+        """Return each row's share in one assignment's mean, as `Correlations` does."""
+        return weight_kernel(orbit, self.links.num_nodes), np.ones(1)
 
     def _addresses(self, batch: int) -> list[int]:
         """Return where the projectors, phases, pairs and result start in the table, and its end."""

@@ -4,20 +4,19 @@ With s = <X + iY> and z = <Z> before the layer Π exp(-i θ Z Z), each neighbour
 node's s by cos 2θ + i z_k sin 2θ. A pair takes the factors of both ends, except that a common
 neighbour sees the sum or the difference of its two angles.
 
-Unlike an engine, this works on the arrays of a whole batch, and differentiates by every gate.
+It works on the arrays of a whole batch, and differentiates by every gate.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 
 from qgraph_qiskit._util.jit import njit
+from qgraph_qiskit.simulation.network.circuit import Links
 
 _HUGE, _TINY = 2.0**300, 2.0**-300
 # Factors are divided out of products. For values that is exact at any size but zero. Derivatives
-# cancel over a vanishing factor, and are best if it stays this far from zero.
+# cancel over an arc's vanishing factor, and are best if it stays this far from zero.
 _VALUE_FLOOR, _SLOPE_FLOOR = 1e-20, 1e-8
 _PAIRS_AT_ONCE = 2**18
 NO_PAIRS = np.empty((0, 2), np.intp)
@@ -25,39 +24,12 @@ NO_PAIRS = np.empty((0, 2), np.intp)
 _inlined = njit(forceinline=True, error_model="numpy")
 
 
-@dataclass(frozen=True, eq=False)
-class Links:
-    """The coupled pairs of some nodes, each once, and every node's sorted neighbours.
-
-    Attributes:
-        edges: Shape (edges, 2), the lower node first.
-        starts: Where each node's arcs begin.
-        neighbours: The far end of each arc.
-        arc_edges: The edge of each arc.
-    """
-
-    edges: np.ndarray
-    starts: np.ndarray
-    neighbours: np.ndarray
-    arc_edges: np.ndarray
-
-    @classmethod
-    def of(cls, num_nodes: int, arcs: np.ndarray) -> tuple[Self, np.ndarray]:
-        """Return the links of (arcs, 2) nodes without loops, and the edge of each given arc."""
-        low, high = np.minimum(*arcs.T), np.maximum(*arcs.T)
-        keys, places = np.unique(low * num_nodes + high, return_inverse=True)
-        edges = np.column_stack(np.divmod(keys, num_nodes))
-        sources, targets = edges.T[::-1].ravel(), edges.T.ravel()
-        order = sources.argsort(kind="stable")
-        starts = np.append(0, np.bincount(sources, minlength=num_nodes).cumsum())
-        return cls(edges, starts, targets[order], order % max(len(edges), 1)), places
-
-    def near_pairs(self) -> Iterator[np.ndarray]:
-        """Yield, in blocks, the pairs within two steps. No others are correlated."""
-        node = 0
-        while node < len(self.starts) - 1:
-            pairs, node = _near(self.starts, self.neighbours, node, _PAIRS_AT_ONCE)
-            yield pairs
+def near_pairs(links: Links) -> Iterator[np.ndarray]:
+    """Yield, in blocks, the pairs within two steps. No others are correlated."""
+    node = 0
+    while node < links.num_nodes:
+        pairs, node = _near(links.starts, links.neighbours, node, _PAIRS_AT_ONCE)
+        yield pairs
 
 
 class CoupledState:
@@ -73,7 +45,7 @@ class CoupledState:
         phases = np.empty(len(angles), complex)
         phases.real, phases.imag = np.cos(2 * angles), np.sin(2 * angles)
         self._links = links
-        self._arrays = links.starts, links.neighbours, phases[links.arc_edges], start
+        self._arrays = links.starts, links.neighbours, phases[links.edge], start
 
     def values(self, pairs: np.ndarray, axes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the Bloch vectors, and each pair's product of spins along the (n, 3) `axes`."""
@@ -84,7 +56,11 @@ class CoupledState:
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Turn derivatives by `values` into those by the angles, the start and the axes."""
         d_arcs, d_start, d_axes = _pull(*self._arrays, pairs, axes, d_vectors, d_pairs)
-        return np.bincount(self._links.arc_edges, d_arcs).astype(float), d_start, d_axes
+        return np.bincount(self._links.edge, d_arcs).astype(float), d_start, d_axes
+
+    def least_factor(self) -> float:
+        """Return the size of the smallest factor. Rounding in `pull` grows as its inverse."""
+        return float(np.abs(_products(*self._arrays, 0.0)[0]).min(initial=1))
 
 
 @_inlined
@@ -113,16 +89,22 @@ def _plain(value: complex, power: int) -> complex:
 
 
 @_inlined
+def _seek(neighbours: np.ndarray, low: int, high: int, j: int) -> int:
+    """Return the first arc from `low` that leads to j or beyond; `high` if there is none."""
+    if high - low > 8 and neighbours[low + 8] < j:
+        top = high
+        while top - low > 8:
+            middle = (low + top) // 2
+            low, top = (middle, top) if neighbours[middle] < j else (low, middle)
+    while low < high and neighbours[low] < j:
+        low += 1
+    return low
+
+
+@_inlined
 def _arc(starts: np.ndarray, neighbours: np.ndarray, i: int, j: int) -> int:
-    low, high = starts[i], starts[i + 1]
-    while high - low > 4:
-        middle = (low + high) // 2
-        low, high = (middle, high) if neighbours[middle] <= j else (low, middle)
-    found = -1
-    for arc in range(low, high):
-        if neighbours[arc] == j:
-            found = arc
-    return found
+    arc = _seek(neighbours, starts[i], starts[i + 1], j)
+    return arc if arc < starts[i + 1] and neighbours[arc] == j else -1
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
@@ -142,7 +124,7 @@ def _products(
 
 
 @_inlined
-def _pair(arrays: tuple, parts: tuple, i: int, j: int, floor: float) -> tuple:
+def _pair(arrays: tuple, parts: tuple, i: int, j: int) -> tuple:
     """Return the arcs between i and j, and the others' factor on s_i, s_j, s_i s_j, s_i s_j*."""
     (starts, neighbours, phases, start), (factors, products, powers) = arrays, parts
     forth, back = _arc(starts, neighbours, i, j), -1
@@ -152,12 +134,13 @@ def _pair(arrays: tuple, parts: tuple, i: int, j: int, floor: float) -> tuple:
         left, right = _over(left, factors[forth]), _over(right, factors[back])
     same, high = _rescaled(left * right, powers[i] + powers[j])
     opposite, low = _rescaled(left * right.conjugate(), powers[i] + powers[j])
+    b, end = starts[j], starts[j + 1]
     for a in range(starts[i], starts[i + 1]):
-        b = _arc(starts, neighbours, j, neighbours[a])
-        if b >= 0:
+        b = _seek(neighbours, b, end, neighbours[a])
+        if b < end and neighbours[b] == neighbours[a]:
             z = start[neighbours[a], 2]
-            added = _factor(phases[a] * phases[b], z, floor)
-            taken = _factor(phases[a] * phases[b].conjugate(), z, floor)
+            added = _factor(phases[a] * phases[b], z, _VALUE_FLOOR)
+            taken = _factor(phases[a] * phases[b].conjugate(), z, _VALUE_FLOOR)
             same, high = _rescaled(same * _over(added, factors[a] * factors[b]), high)
             ratio = _over(taken, factors[a] * factors[b].conjugate())
             opposite, low = _rescaled(opposite * ratio, low)
@@ -194,7 +177,7 @@ def _values(
         vectors[i, 0], vectors[i, 1] = turned.real, turned.imag
     for k in range(len(pairs)):
         i, j = _ends(starts, pairs, k)
-        forth, _, left, right, same, opposite = _pair(arrays, parts, i, j, _VALUE_FLOOR)
+        forth, _, left, right, same, opposite = _pair(arrays, parts, i, j)
         phase = phases[forth] if forth >= 0 else 1 + 0j
         u = _transverse(axes, i).conjugate() * _transverse(start, i)
         v = _transverse(axes, j).conjugate() * _transverse(start, j)
@@ -206,9 +189,9 @@ def _values(
 
 
 @_inlined
-def _slopes(weight: complex, phase: complex, z: float) -> tuple[float, float]:
+def _slopes(weight: complex, phase: complex, z: float, floor: float) -> tuple[float, float]:
     """Return the derivatives of Re(weight log factor) by the factor's θ and z."""
-    share = _over(weight, _factor(phase, z, _SLOPE_FLOOR))
+    share = _over(weight, _factor(phase, z, floor))
     return 2 * (share * complex(-phase.imag, z * phase.real)).real, -share.imag * phase.imag
 
 
@@ -231,7 +214,7 @@ def _pull(
     by_spin = np.zeros(len(start), np.complex128)
     for k in range(len(pairs)):
         i, j = _ends(starts, pairs, k)
-        forth, back, left, right, same, opposite = _pair(arrays, parts, i, j, _SLOPE_FLOOR)
+        forth, back, left, right, same, opposite = _pair(arrays, parts, i, j)
         phase, slope = phases[forth] if forth >= 0 else 1 + 0j, d_pairs[k]
         u = _transverse(axes, i).conjugate() * _transverse(start, i)
         v = _transverse(axes, j).conjugate() * _transverse(start, j)
@@ -252,14 +235,15 @@ def _pull(
                 by_arc[arc] -= own * total
                 d_arcs[arc] += 2 * along * (own * rest * complex(-z * phase.imag, phase.real)).real
         same, opposite = u * v * same, u * v.conjugate() * opposite
+        b, end = starts[j], starts[j + 1]
         for a in range(starts[i], starts[i + 1]):
-            b = _arc(starts, neighbours, j, neighbours[a])
-            if b >= 0:
+            b = _seek(neighbours, b, end, neighbours[a])
+            if b < end and neighbours[b] == neighbours[a]:
                 by_arc[a] -= same + opposite
                 by_arc[b] -= same + opposite.conjugate()
                 z = start[neighbours[a], 2]
-                added, by_z = _slopes(same, phases[a] * phases[b], z)
-                taken, more = _slopes(opposite, phases[a] * phases[b].conjugate(), z)
+                added, by_z = _slopes(same, phases[a] * phases[b], z, _VALUE_FLOOR)
+                taken, more = _slopes(opposite, phases[a] * phases[b].conjugate(), z, _VALUE_FLOOR)
                 d_arcs[a] += added + taken
                 d_arcs[b] += added - taken
                 d_start[neighbours[a], 2] += by_z + more
@@ -272,7 +256,7 @@ def _pull(
         d_start[i, 2] += d_vectors[i, 2]
         for arc in range(starts[i], starts[i + 1]):
             weight = by_node[i] + by_arc[arc] + alone * spin
-            by_angle, by_z = _slopes(weight, phases[arc], start[neighbours[arc], 2])
+            by_angle, by_z = _slopes(weight, phases[arc], start[neighbours[arc], 2], _SLOPE_FLOOR)
             d_arcs[arc] += by_angle
             d_start[neighbours[arc], 2] += by_z
     return d_arcs, d_start, d_axes
