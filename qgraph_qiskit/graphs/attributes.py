@@ -1,5 +1,6 @@
 """From the attribute dicts of networkx and rustworkx to features, and back."""
 
+import itertools
 from collections.abc import Hashable, Mapping, Sequence
 from numbers import Real
 from typing import Any
@@ -40,26 +41,33 @@ def from_records(
         raise ValueError(f"Edge weights must be one number an edge, got {weights[0].tolist()}.")
     features = {}
     if any(nodes.values()) or known - {weight}:
-        features = _named_apart(
-            _attributes(np.arange(len(nodes))[:, None], list(nodes.values())),
-            _attributes(pairs, records, skip=weight),
-        )
+        features = attribute_features(list(nodes.values()), pairs, _columns(records, skip=weight))
     return tuple(nodes), Feature(*merge_rows(pairs, weights)), features
 
 
-def _attributes(
-    rows: np.ndarray, records: Sequence[Mapping[Any, Any]], skip: str | None = None
+def attribute_features(
+    nodes: Sequence[Mapping[Any, Any]], pairs: np.ndarray, columns: Mapping[Any, Sequence[Any]]
 ) -> dict[str, Feature]:
+    """Return the features from a record for each node, and columns with a value for each pair."""
+    rows = np.arange(len(nodes))[:, None]
+    return _named_apart(_attributes(rows, _columns(nodes)), _attributes(pairs, columns))
+
+
+def _columns(records: Sequence[Mapping[Any, Any]], skip: str | None = None) -> dict[Any, list[Any]]:
+    keys = dict.fromkeys(itertools.chain.from_iterable(records))
+    return {key: [record.get(key) for record in records] for key in keys if key != skip}
+
+
+def _attributes(rows: np.ndarray, columns: Mapping[Any, Sequence[Any]]) -> dict[str, Feature]:
     """Numbers become a feature, vectors one for each component, and text one for each category."""
     features = {}
-    for key in dict.fromkeys(key for record in records for key in record if key != skip):
-        present = [k for k, record in enumerate(records) if record.get(key) is not None]
-        values = [records[k][key] for k in present]
-        if all(isinstance(value, str) for value in values):
+    for key, column in columns.items():
+        present = [k for k, value in enumerate(column) if value is not None]
+        values = [column[k] for k in present]
+        kinds = set(map(type, values))
+        if all(issubclass(kind, str) for kind in kinds):
             features[as_name(key)] = Feature.categorical(rows[present], values)
-        elif all(
-            isinstance(value, Real | np.bool_ | list | tuple | np.ndarray) for value in values
-        ):
+        elif all(issubclass(kind, Real | np.bool_ | list | tuple | np.ndarray) for kind in kinds):
             try:
                 features |= vector_features(as_name(key), rows[present], values)
             except ValueError:

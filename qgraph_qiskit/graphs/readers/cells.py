@@ -3,7 +3,7 @@
 import math
 import re
 import unicodedata
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -46,18 +46,17 @@ def numbers(
         decimal: The decimal mark, or None to take it from the cells.
         european: Whether the file is one in which 1.234 may well mean 1234.
     """
-    if decimal != "," and not european:
-        try:
-            values = np.fromiter(map(float, cells), float, len(cells))
-            if np.isfinite(values).all():
-                return values
-        except (TypeError, ValueError, OverflowError):
-            pass
-    texts = [cell.strip().translate(_TYPOGRAPHY) if isinstance(cell, str) else "" for cell in cells]
-    mark = decimal or _decimal_mark(texts, locate, european)
+    if decimal != "," and not european and (values := _floats(cells)) is not None:
+        return values
+    mark = decimal or _decimal_mark(map(_text, cells), locate, european)
+    # Most columns have no mark but the decimal one, and need no pattern for each cell.
+    if mark == "," and {*map(type, cells)} == {str} and "." not in "".join(cells):
+        values = _floats([cell.replace(",", ".") for cell in cells])
+        if values is not None:
+            return values
     grouped = re.compile(_GROUPED % ("," if mark == "." else ".") + rf"(\{mark}\d*)?")
     values = np.empty(len(cells))
-    for k, (cell, text) in enumerate(zip(cells, texts, strict=True)):
+    for k, (cell, text) in enumerate(zip(cells, map(_text, cells), strict=True)):
         if grouped.fullmatch(text):
             text = re.sub(rf"[^-+\d{mark}]", "", text)
         try:
@@ -70,7 +69,20 @@ def numbers(
     return values
 
 
-def _decimal_mark(texts: Sequence[str], locate: Locate, european: bool) -> str:
+def _floats(cells: Sequence[Any]) -> np.ndarray | None:
+    """Return the cells' values if Python reads them all as finite numbers."""
+    try:
+        values = np.fromiter(map(float, cells), float, len(cells))
+    except (TypeError, ValueError, OverflowError):
+        return None
+    return values if np.isfinite(values).all() else None
+
+
+def _text(cell: Any) -> str:
+    return cell.strip().translate(_TYPOGRAPHY) if isinstance(cell, str) else ""
+
+
+def _decimal_mark(texts: Iterable[str], locate: Locate, european: bool) -> str:
     """Take the mark from the first number that can be read in only one way."""
     unclear = None
     for k, text in enumerate(texts):
@@ -82,10 +94,10 @@ def _decimal_mark(texts: Sequence[str], locate: Locate, european: bool) -> str:
         if not re.fullmatch(r"[-+]?[1-9]\d{0,2}[.,]\d{3}", text):
             return marks[-1]
         if unclear is None and (european or marks == [","]):
-            unclear = k
+            unclear = f"{locate(k)} is {text!r}"
     if unclear is not None:
         raise ValueError(
-            f"{locate(unclear)} is {texts[unclear]!r}, whose mark may set off decimals or "
+            f"{unclear}, whose mark may set off decimals or "
             "thousands. Set the option decimal to '.' or ','."
         )
     return "."

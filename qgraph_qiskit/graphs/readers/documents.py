@@ -31,7 +31,9 @@ def read_graphml(source: Source, options: Options) -> Iterator[Graph]:
 
     try:
         root = _plain_graphml(ElementTree.fromstring(source.data().lstrip()))
-        graphs = list(GraphMLReader(force_multigraph=True)(string=ElementTree.tostring(root)))
+        reader = GraphMLReader(force_multigraph=True)
+        keys = reader.find_graphml_keys(root)
+        graphs = [reader.make_graph(own, *keys) for own in root.findall(f"{_GRAPHML}graph")]
     except (ElementTree.ParseError, NetworkXError, KeyError) as error:
         raise ValueError(f"This is not valid GraphML: {error}") from None
     for k, graph in enumerate(graphs):
@@ -76,7 +78,7 @@ def _plain_graphml(root: ElementTree.Element) -> ElementTree.Element:
 
 def read_gml(source: Source, options: Options) -> Iterator[Graph]:
     """Yield the graph of a GML file. Labels name the nodes if they tell them apart."""
-    from networkx import NetworkXError, parse_gml, relabel_nodes
+    from networkx import NetworkXError, parse_gml
 
     # Published files repeat edges without declaring a multigraph, which networkx refuses.
     text = re.sub(r"(?m)(^|\s)graph\s*\[", r"\g<0> multigraph 1 ", source.text(), count=1)
@@ -85,12 +87,11 @@ def read_gml(source: Source, options: Options) -> Iterator[Graph]:
         graph = parse_gml(text, label=None)
     except (NetworkXError, AttributeError, TypeError) as error:
         raise ValueError(f"This is not valid GML: {error}") from None
-    labels = {node: str(label) for node, label in graph.nodes(data="label") if label is not None}
-    if len(set(labels.values())) == len(graph):
-        graph = relabel_nodes(graph, labels)
+    labels = [str(label) for _, label in graph.nodes(data="label") if label is not None]
+    if named := len(set(labels)) == len(graph):
         for record in graph.nodes.values():
             del record["label"]
-    yield _from_networkx(graph, options, source.stem, graph.is_directed())
+    yield _from_networkx(graph, options, source.stem, graph.is_directed(), labels * named)
 
 
 def _gml_number(match: re.Match[str]) -> str:
@@ -102,13 +103,15 @@ def _gml_number(match: re.Match[str]) -> str:
     return match[1] + ("NAN" if "a" in match[2].lower() else "INF")
 
 
-def _from_networkx(graph: Any, options: Options, name: str, directed: Any) -> Graph:
+def _from_networkx(
+    graph: Any, options: Options, name: str, directed: Any, labels: Sequence[str] = ()
+) -> Graph:
     node_default, edge_default = (graph.graph.get(f"{k}_default", {}) for k in ("node", "edge"))
     position = {node: k for k, node in enumerate(graph)}
     edges = list(graph.edges(data=True))
     pairs = np.array([(position[u], position[v]) for u, v, _ in edges], np.intp).reshape(-1, 2)
     listing = Listing(
-        nodes=_names([str(node) for node in graph]),
+        nodes=_names(labels or [str(node) for node in graph]),
         # In one orientation, edges listed both ways stay parallel edges.
         pairs=np.where(np.reshape(directed, (-1, 1)), pairs, np.sort(pairs)),
         directed=directed,

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import compress
 from typing import Any
@@ -243,8 +244,9 @@ def _declared_direction(comments: Sequence[str], columns: Columns) -> bool | np.
 
 def _typed(cells: Sequence[str], options: Options) -> list[Any]:
     """A column of numbers throughout is numeric, and any other is text."""
-    try:
-        values = numbers([c or "0" for c in cells], str, options.decimal, european=options.european)
-    except ValueError:
-        return [cell or None for cell in cells]
-    return [value if cell else None for cell, value in zip(cells, values.tolist(), strict=True)]
+    if any(map(str.isdigit, next(filter(None, cells), "0"))):
+        with suppress(ValueError):
+            filled = [cell or "0" for cell in cells]
+            values = numbers(filled, str, options.decimal, european=options.european).tolist()
+            return [value if cell else None for cell, value in zip(cells, values, strict=True)]
+    return [cell or None for cell in cells]

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from qgraph_qiskit.graphs.attributes import attribute_features
 from qgraph_qiskit.graphs.convert import Parts, both_ways
 from qgraph_qiskit.graphs.features import Feature
 from qgraph_qiskit.graphs.graph import Graph
@@ -164,17 +165,6 @@ def split_weights(listing: Listing, columns: Columns, options: Options, locate: 
 
 def _features(listing: Listing, rows: np.ndarray, owners: np.ndarray) -> dict[str, Feature]:
     """Attributes become features exactly as those of a networkx graph do."""
-    columns = listing.edge_attributes
-    if not columns and not any(listing.node_attributes):
-        return {}
-    import networkx as nx
-
-    carrier = nx.MultiDiGraph()
-    carrier.add_nodes_from(range(len(listing.nodes)))
-    carrier.add_nodes_from(enumerate(listing.node_attributes))
-    if columns:
-        carrier.add_edges_from(
-            (u, v, None, {name: values[k] for name, values in columns.items()})
-            for (u, v), k in zip(rows.tolist(), owners.tolist(), strict=True)
-        )
-    return dict(Graph(carrier, weight=None).features)
+    columns = listing.edge_attributes if len(rows) else {}
+    by_arc = {name: [values[k] for k in owners.tolist()] for name, values in columns.items()}
+    return attribute_features(listing.node_attributes, rows, by_arc)
