@@ -20,7 +20,7 @@ from qgraph_qiskit.hardware.cost import delay_seconds
 
 TWO_QUBIT_GATES = ("cz", "ecr", "cx")
 NATIVE_GATES = frozenset({"rz", "sx", "x", "id", *TWO_QUBIT_GATES})
-ROTATIONS = {"rz": RZGate, "rx": RXGate, "ry": RYGate, "rzz": RZZGate}
+ROTATIONS: dict[str, Any] = {"rz": RZGate, "rx": RXGate, "ry": RYGate, "rzz": RZZGate}
 # But for sx and the rotations, each is its own inverse.
 GATES = NATIVE_GATES | {"h", *ROTATIONS}
 # The barrier at which a folded circuit is back in |0...0>.
@@ -48,8 +48,13 @@ class Pulses(NamedTuple):
         circuit = self.blank.copy_empty_like()
         qubits, given = circuit.qubits, iter(angles or ())
         for name, where, operation, angle in self.steps:
-            gate: Any = operation or ROTATIONS[name](next(given, angle))
-            circuit._append(CircuitInstruction(gate, [qubits[q] for q in where]))
+            places = [qubits[q] for q in where]
+            if operation is None:
+                # Making a gate object for each rotation would take most of the time.
+                kind, value = ROTATIONS[name]._standard_gate, next(given, angle)
+                circuit._append(CircuitInstruction.from_standard(kind, places, [value]))
+            else:
+                circuit._append(CircuitInstruction(operation, places))
         circuit.measure(self.measured, range(len(self.measured)))
         return circuit
 

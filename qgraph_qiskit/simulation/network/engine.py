@@ -1,5 +1,6 @@
 """The network as an engine: what a task costs, and the plan that then runs it."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -44,6 +45,8 @@ _OUT_OF_REACH = Cost(1e-9 * 2**MAX_BITS, 16 << MAX_BITS)
 
 # A plan is made for its cost, and kept for the run that follows.
 _PLANS: Memo[Any] = Memo(lambda plan: min(plan.size, 2**26) + 10_000)
+# The same couplings come again under other gates: in the shift rule, and in other bases.
+_SAMPLERS: Memo[Sampler] = Memo(lambda sampler: sampler.held)
 
 
 def cost(task: Task, rival: float) -> Cost | None:
@@ -79,7 +82,10 @@ def _plan(task: Task, limit: float) -> Any:
     if whole and is_hopeless_whole(links.num_nodes, len(links.edges), limit):
         return None
     if task.need == "shots":
-        return _Shots(circuit, Sampler(links, task.shots, limit))
+        limit = min(limit, _MOST_SECONDS)
+        key = links.num_nodes, links.edges.tobytes(), links.present.tobytes(), links.depth
+        make = functools.partial(Sampler, links, task.shots, limit)
+        return _Shots(circuit, _SAMPLERS.get((*key, task.shots, limit), make))
     if task.need == "moments":
         return _Moments(circuit, task, limit)
     if links.depth > 1 and is_tangled(links):

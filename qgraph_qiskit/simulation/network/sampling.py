@@ -47,6 +47,7 @@ class Sampler:
     Attributes:
         seconds: The rough time on one core; infinite if the graph is too tangled for any plan.
         size: The bytes needed.
+        held: About how many of them it keeps between runs.
     """
 
     def __init__(self, links: Links, shots: int, limit: float) -> None:
@@ -54,6 +55,7 @@ class Sampler:
         self.seconds = whole.LEAST_SECONDS + n * depth**2 * 3 * _WALK
         self.seconds += shots * n * (_DRAW * depth + 1e-8 * 2**depth)
         self.size, patience = shots * n, whole.patience(limit)
+        self.held = 1000 + 100 * (n + len(links.edges))
         if self.seconds >= limit:
             return
         self.seconds = math.inf
@@ -80,7 +82,8 @@ class Sampler:
         self.seconds = self._each * -(-shots >> self.bits) + _WALK * steps + whole.LEAST_SECONDS
         self._arena = max(work.size for _, work, _ in self._sweeps)
         each = 8 * self._arena + 32 * max(_BLOCK_BITS, n << self.bits)
-        self.size = threads() * each + 200 * steps + shots * n
+        self.held += 200 * steps
+        self.size = threads() * each + self.held + shots * n
 
     def _network(self, layers: int, bits: int) -> Network:
         """Return an amplitude just after so many coupling layers. The last leaves pick it."""
