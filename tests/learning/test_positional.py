@@ -6,11 +6,10 @@ import pytest
 from numpy.testing import assert_allclose
 from qiskit.quantum_info import SparsePauliOp, Statevector
 from scipy.linalg import expm
-from scipy.sparse import csr_array
 
 import qgraph_qiskit as qg
 from qgraph_qiskit.learning import data_columns, load, to_data
-from qgraph_qiskit.learning.walks import returns
+from qgraph_qiskit.learning.walks import walk_encoding
 
 torch = pytest.importorskip("torch")
 geometric = pytest.importorskip("torch_geometric")
@@ -48,7 +47,8 @@ def test_large_graphs_are_exact_though_only_near_nodes_are_visited():
     values, vectors = np.linalg.eigh(weights / np.sqrt(np.outer(*[weights.sum(axis=1)] * 2)))
     phases = np.outer(values, [1.5, 22.5])
     expected = vectors**2 @ (np.cos(phases) + np.sin(phases)) / 2**0.5
-    assert_allclose(returns(csr_array(weights), np.array([1.5, 22.5])), expected, atol=1e-9)
+    found = walk_encoding(400, np.array(weights.nonzero()), weights[weights != 0], 20)
+    assert_allclose(found[:, [0, 14]], expected, atol=1e-9)
 
 
 def test_it_follows_the_conventions_of_the_random_walk():

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
-from scipy.sparse import csr_array
 from torch_geometric.transforms import BaseTransform
 
 from qgraph_qiskit._util.checks import whole_number
@@ -40,8 +39,8 @@ class AddQuantumPE(BaseTransform):
         tables = Tables(data, ["x"])
         if (weights := tables.column("x", 2)) is None:
             raise ValueError("data.edge_weight must be one finite number for each edge.")
-        matrix = csr_array((array(weights), tuple(tables.arcs)), (len(tables.members),) * 2)
-        _add(data, self.attr_name, "x", walk_encoding(matrix, self.walk_length))
+        columns = walk_encoding(len(tables.members), tables.arcs, array(weights), self.walk_length)
+        _add(data, self.attr_name, "x", columns)
         return data
 
     def __repr__(self) -> str:
