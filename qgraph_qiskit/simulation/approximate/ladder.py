@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from qgraph_qiskit._util.progress import announce
 from qgraph_qiskit._util.threads import one_blas_thread
 from qgraph_qiskit.simulation.approximate import expansion, paulis
 from qgraph_qiskit.simulation.approximate.method import Attempt, Method, ToleranceError
@@ -147,8 +148,10 @@ class Ladder:
                 offers = [(offer, c) for offer, c in offers if c.hopes - best.keys()]
                 if not offers or pending - hopes - best.keys():
                     raise self._refusal(best, pending - hopes - best.keys())
-            climb = min(offers, key=lambda offer: offer[0])[1]
+            seconds, climb = min(offers, key=lambda offer: offer[0])
             positions = sorted(climb.hopes)
+            if not isinstance(climb.method, _Exact):
+                self._announce(seconds, climb.method)
             with one_blas_thread():
                 found = climb.method.attempt(climb.rung, positions, self._patience)
                 if found and found.unseen is not None:
@@ -164,6 +167,11 @@ class Ladder:
             pending -= {k for k in positions if best[k].worst <= self._tolerance}
             climb.rung += 1
         return [best[k] for k in sorted(best)]
+
+    def _announce(self, seconds: float, method: Method) -> None:
+        announce(
+            seconds, lambda: f"an attempt by {method.name} on {self._task.program.graph.title}"
+        )
 
     def _affords(self, cost: Cost) -> bool:
         return cost.seconds <= self._patience and self._limits.allows(cost)

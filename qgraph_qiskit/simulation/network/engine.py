@@ -44,7 +44,7 @@ _MOST_SECONDS = 1e7
 _OUT_OF_REACH = Cost(1e-9 * 2**MAX_BITS, 16 << MAX_BITS)
 
 # A plan is made for its cost, and kept for the run that follows.
-_PLANS: Memo[Any] = Memo(lambda plan: min(plan.size, 2**26) + 10_000)
+_PLANS: Memo[Any] = Memo(lambda plan: getattr(plan, "held", min(plan.size, 2**26)) + 10_000)
 # The same couplings come again under other gates: in the shift rule, and in other bases.
 _SAMPLERS: Memo[Sampler] = Memo(lambda sampler: sampler.held)
 
@@ -99,7 +99,7 @@ def _plan(task: Task, limit: float) -> Any:
 class _Shots:
     def __init__(self, circuit: Circuit, sampler: Sampler) -> None:
         self.circuit, self.sampler = circuit, sampler
-        self.seconds, self.size = sampler.seconds, sampler.size
+        self.seconds, self.size, self.held = sampler.seconds, sampler.size, sampler.held
 
     def sample(self, params: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return self.sampler.sample(self.circuit.bind(params), rng)
