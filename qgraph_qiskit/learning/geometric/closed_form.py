@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from qgraph_qiskit._util.cache import Memo
 from qgraph_qiskit.encoding import Pulse
 from qgraph_qiskit.learning.geometric.tables import Tables
 from qgraph_qiskit.model import Model
@@ -104,19 +105,34 @@ def _is_local(orbit: Orbit) -> bool:
     return _on_nodes(orbit) or _on_edges(orbit) or orbit in (*_ALL_PAIRS, _EDGE_PAIRS)
 
 
+class _Wiring:
+    """What follows from `edge_index` alone. An edge's two arcs are the rows 2e and 2e + 1."""
+
+    def __init__(self, size: int, arcs: np.ndarray) -> None:
+        proper = arcs[0] != arcs[1]
+        self.links, edges = Links.of_arcs(size, arcs[:, proper].T)
+        # Loops go to one more row, which always reads zero.
+        self.rows = np.full(len(proper), 2 * len(self.links.edges))
+        self.rows[proper] = 2 * edges + (arcs[0] > arcs[1])[proper]
+        self.ends = [self.links.edges.take(k, 1).ravel() for k in ([0, 1], [1, 0])]
+        self.size = 1000 + 8 * size + 100 * len(proper)
+
+
+# Training comes back to its batches.
+_WIRINGS: Memo[_Wiring] = Memo(lambda wiring: wiring.size)
+
+
 class _Run:
-    """One batch at one set of parameters. An edge's two arcs are the rows 2e and 2e + 1."""
+    """One batch at one set of parameters."""
 
     def __init__(self, form: ClosedForm, tables: Tables, columns: dict, params: dict) -> None:
         self.form, self.tables, self.params = form, tables, params
-        self.size, proper = len(tables.members), tables.arcs[0] != tables.arcs[1]
-        links, edges = Links.of_arcs(self.size, tables.arcs[:, proper].T)
-        # Loops go to one more row, which always reads zero.
-        self.count = 2 * len(links.edges)
-        rows = np.full(len(proper), self.count)
-        rows[proper] = 2 * edges + (tables.arcs[0] > tables.arcs[1])[proper]
-        self.rows, self.members = torch.from_numpy(rows), torch.from_numpy(tables.members)
-        self.ends = [torch.from_numpy(links.edges.take(k, 1).ravel()) for k in ([0, 1], [1, 0])]
+        self.size, arcs = len(tables.members), tables.arcs
+        wiring = _WIRINGS.get((self.size, arcs.tobytes()), lambda: _Wiring(self.size, arcs))
+        links, self.count = wiring.links, 2 * len(wiring.links.edges)
+        self.rows, self.members, *self.ends = map(
+            torch.from_numpy, (wiring.rows, tables.members, *wiring.ends)
+        )
         self.inputs = {
             name: column if order == 1 else _added(column, self.rows, self.count + 1)[:-1]
             for (name, order), column in columns.items()

@@ -13,15 +13,14 @@ import numpy as np
 
 from qgraph_qiskit._util.jit import njit
 from qgraph_qiskit.simulation.network.circuit import Links
+from qgraph_qiskit.simulation.statevector.simd import inline
 
 _HUGE, _TINY = 2.0**300, 2.0**-300
 # Factors are divided out of products. For values that is exact at any size but zero. Derivatives
 # cancel over an arc's vanishing factor, and are best if it stays this far from zero.
 _VALUE_FLOOR, _SLOPE_FLOOR = 1e-20, 1e-8
-_PAIRS_AT_ONCE = 2**18
+_PAIRS_AT_ONCE, _HUB = 2**18, 256
 NO_PAIRS = np.empty((0, 2), np.intp)
-
-_inlined = njit(forceinline=True, error_model="numpy")
 
 
 def near_pairs(links: Links) -> Iterator[np.ndarray]:
@@ -45,7 +44,7 @@ class CoupledState:
         phases = np.empty(len(angles), complex)
         phases.real, phases.imag = np.cos(2 * angles), np.sin(2 * angles)
         self._links = links
-        self._arrays = links.starts, links.neighbours, phases[links.edge], start
+        self._arrays = links.starts, links.neighbours, links.reverse, phases[links.edge], start
 
     def values(self, pairs: np.ndarray, axes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the Bloch vectors, and each pair's product of spins along the (n, 3) `axes`."""
@@ -60,21 +59,22 @@ class CoupledState:
 
     def least_factor(self) -> float:
         """Return the size of the smallest factor. Rounding in `pull` grows as its inverse."""
-        return float(np.abs(_products(*self._arrays, 0.0)[0]).min(initial=1))
+        _, neighbours, _, phases, start = self._arrays
+        return float(np.hypot(phases.real, start[neighbours, 2] * phases.imag).min(initial=1))
 
 
-@_inlined
+@inline
 def _factor(phase: complex, z: float, floor: float) -> complex:
     real, imag = phase.real, z * phase.imag
     return complex(real if abs(real) + abs(imag) > floor else floor, imag)
 
 
-@_inlined
+@inline
 def _over(value: complex, factor: complex) -> complex:
     return value * factor.conjugate() * (1 / (factor.real**2 + factor.imag**2))
 
 
-@_inlined
+@inline
 def _rescaled(value: complex, power: int) -> tuple[complex, int]:
     """Keep a long product in range, as a value times a power of `_HUGE`."""
     size = abs(value.real) + abs(value.imag)
@@ -83,28 +83,21 @@ def _rescaled(value: complex, power: int) -> tuple[complex, int]:
     return (value * _TINY, power + 1) if size > _HUGE else (value, power)
 
 
-@_inlined
+@inline
 def _plain(value: complex, power: int) -> complex:
     return value if power == 0 else value * 2.0 ** (300.0 * power)
 
 
-@_inlined
-def _seek(neighbours: np.ndarray, low: int, high: int, j: int) -> int:
-    """Return the first arc from `low` that leads to j or beyond; `high` if there is none."""
-    if high - low > 8 and neighbours[low + 8] < j:
-        top = high
-        while top - low > 8:
-            middle = (low + top) // 2
-            low, top = (middle, top) if neighbours[middle] < j else (low, middle)
-    while low < high and neighbours[low] < j:
-        low += 1
-    return low
-
-
-@_inlined
-def _arc(starts: np.ndarray, neighbours: np.ndarray, i: int, j: int) -> int:
-    arc = _seek(neighbours, starts[i], starts[i + 1], j)
-    return arc if arc < starts[i + 1] and neighbours[arc] == j else -1
+@inline
+def _arc(starts: np.ndarray, neighbours: np.ndarray, marks: np.ndarray, i: int, j: int) -> int:
+    """Return the arc from i to j, or -1. The marks hold those of the node `marks[-1]`."""
+    low, high = starts[i], starts[i + 1]
+    if i == marks[-1]:
+        return marks[j] if low <= marks[j] < high else -1
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (middle, high) if neighbours[middle] <= j else (low, middle)
+    return low if low < high and neighbours[low] == j else -1
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
@@ -123,21 +116,20 @@ def _products(
     return factors, products, powers
 
 
-@_inlined
-def _pair(arrays: tuple, parts: tuple, i: int, j: int) -> tuple:
+@inline
+def _pair(arrays: tuple, parts: tuple, marks: np.ndarray, i: int, j: int) -> tuple:
     """Return the arcs between i and j, and the others' factor on s_i, s_j, s_i s_j, s_i s_j*."""
-    (starts, neighbours, phases, start), (factors, products, powers) = arrays, parts
-    forth, back = _arc(starts, neighbours, i, j), -1
+    (starts, neighbours, reverse, phases, start), (factors, products, powers) = arrays, parts
+    forth, back = -1, _arc(starts, neighbours, marks, j, i)
     left, right = products[i], products[j]
-    if forth >= 0:
-        back = _arc(starts, neighbours, j, i)
+    if back >= 0:
+        forth = reverse[back]
         left, right = _over(left, factors[forth]), _over(right, factors[back])
     same, high = _rescaled(left * right, powers[i] + powers[j])
     opposite, low = _rescaled(left * right.conjugate(), powers[i] + powers[j])
-    b, end = starts[j], starts[j + 1]
     for a in range(starts[i], starts[i + 1]):
-        b = _seek(neighbours, b, end, neighbours[a])
-        if b < end and neighbours[b] == neighbours[a]:
+        b = _arc(starts, neighbours, marks, j, neighbours[a])
+        if b >= 0:
             z = start[neighbours[a], 2]
             added = _factor(phases[a] * phases[b], z, _VALUE_FLOOR)
             taken = _factor(phases[a] * phases[b].conjugate(), z, _VALUE_FLOOR)
@@ -148,14 +140,27 @@ def _pair(arrays: tuple, parts: tuple, i: int, j: int) -> tuple:
     return forth, back, left, right, _plain(same, high), _plain(opposite, low)
 
 
-@_inlined
-def _ends(starts: np.ndarray, pairs: np.ndarray, k: int) -> tuple[int, int]:
-    """Put the end with fewer neighbours first, so that a hub costs no more than its edges."""
-    i, j = pairs[k, 0], pairs[k, 1]
-    return (i, j) if starts[i + 1] - starts[i] <= starts[j + 1] - starts[j] else (j, i)
+@inline
+def _ends(
+    starts: np.ndarray, neighbours: np.ndarray, marks: np.ndarray, pairs: np.ndarray, k: int
+) -> tuple[int, int]:
+    """Return the end whose neighbours to walk, and the one among whose to look them up.
+
+    Pairs mostly come in runs with one first node, whose arcs are marked. No hub is marked or
+    walked, so that it costs no more than its edges.
+    """
+    first, second = pairs[k, 0], pairs[k, 1]
+    own, other = starts[first + 1] - starts[first], starts[second + 1] - starts[second]
+    if own > _HUB or other > 4 * own:
+        return (first, second) if own <= other else (second, first)
+    if marks[-1] != first:
+        marks[-1] = first
+        for arc in range(starts[first], starts[first + 1]):
+            marks[neighbours[arc]] = arc
+    return second, first
 
 
-@_inlined
+@inline
 def _transverse(vectors: np.ndarray, i: int) -> complex:
     return complex(vectors[i, 0], vectors[i, 1])
 
@@ -164,20 +169,21 @@ def _transverse(vectors: np.ndarray, i: int) -> complex:
 def _values(
     starts: np.ndarray,
     neighbours: np.ndarray,
+    reverse: np.ndarray,
     phases: np.ndarray,
     start: np.ndarray,
     pairs: np.ndarray,
     axes: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    arrays = starts, neighbours, phases, start
+    arrays, marks = (starts, neighbours, reverse, phases, start), np.full(len(starts), -1)
     parts = _products(starts, neighbours, phases, start, _VALUE_FLOOR)
     vectors, values = start.copy(), np.empty(len(pairs))
     for i in range(len(start)):
         turned = _transverse(start, i) * _plain(parts[1][i], parts[2][i])
         vectors[i, 0], vectors[i, 1] = turned.real, turned.imag
     for k in range(len(pairs)):
-        i, j = _ends(starts, pairs, k)
-        forth, _, left, right, same, opposite = _pair(arrays, parts, i, j)
+        i, j = _ends(starts, neighbours, marks, pairs, k)
+        forth, _, left, right, same, opposite = _pair(arrays, parts, marks, i, j)
         phase = phases[forth] if forth >= 0 else 1 + 0j
         u = _transverse(axes, i).conjugate() * _transverse(start, i)
         v = _transverse(axes, j).conjugate() * _transverse(start, j)
@@ -188,7 +194,7 @@ def _values(
     return vectors, values
 
 
-@_inlined
+@inline
 def _slopes(weight: complex, phase: complex, z: float, floor: float) -> tuple[float, float]:
     """Return the derivatives of Re(weight log factor) by the factor's θ and z."""
     share = _over(weight, _factor(phase, z, floor))
@@ -199,6 +205,7 @@ def _slopes(weight: complex, phase: complex, z: float, floor: float) -> tuple[fl
 def _pull(
     starts: np.ndarray,
     neighbours: np.ndarray,
+    reverse: np.ndarray,
     phases: np.ndarray,
     start: np.ndarray,
     pairs: np.ndarray,
@@ -207,14 +214,14 @@ def _pull(
     d_pairs: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Every term is a product, so it adds itself to the derivative by each factor's logarithm."""
-    arrays = starts, neighbours, phases, start
+    arrays, marks = (starts, neighbours, reverse, phases, start), np.full(len(starts), -1)
     parts = _products(starts, neighbours, phases, start, _SLOPE_FLOOR)
     d_arcs, d_start, d_axes = np.zeros(len(phases)), np.zeros_like(start), np.zeros_like(start)
     by_node, by_arc = np.zeros(len(start), np.complex128), np.zeros_like(phases)
     by_spin = np.zeros(len(start), np.complex128)
     for k in range(len(pairs)):
-        i, j = _ends(starts, pairs, k)
-        forth, back, left, right, same, opposite = _pair(arrays, parts, i, j)
+        i, j = _ends(starts, neighbours, marks, pairs, k)
+        forth, back, left, right, same, opposite = _pair(arrays, parts, marks, i, j)
         phase, slope = phases[forth] if forth >= 0 else 1 + 0j, d_pairs[k]
         u = _transverse(axes, i).conjugate() * _transverse(start, i)
         v = _transverse(axes, j).conjugate() * _transverse(start, j)
@@ -235,10 +242,9 @@ def _pull(
                 by_arc[arc] -= own * total
                 d_arcs[arc] += 2 * along * (own * rest * complex(-z * phase.imag, phase.real)).real
         same, opposite = u * v * same, u * v.conjugate() * opposite
-        b, end = starts[j], starts[j + 1]
         for a in range(starts[i], starts[i + 1]):
-            b = _seek(neighbours, b, end, neighbours[a])
-            if b < end and neighbours[b] == neighbours[a]:
+            b = _arc(starts, neighbours, marks, j, neighbours[a])
+            if b >= 0:
                 by_arc[a] -= same + opposite
                 by_arc[b] -= same + opposite.conjugate()
                 z = start[neighbours[a], 2]

@@ -16,7 +16,7 @@ Blocks = list[tuple[np.ndarray, str]]
 # From a Bloch vector to the four states of a density matrix, less half the identity.
 _STATES = PAULIS[1:].conj().T / 2
 # Rough seconds for a node, and for each neighbour of a pair's end with fewer.
-_NODE, _NEIGHBOUR = 5e-7, 2e-8
+_NODE, _NEIGHBOUR = 5e-7, 1e-8
 # Over a smaller factor, as at Clifford angles, the closed form's gradient loses more than 1e-12.
 _LEAST_FACTOR = 1e-4
 

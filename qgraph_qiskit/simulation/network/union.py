@@ -25,8 +25,10 @@ _DEEPEST, _SLOWEST = 5, 0.1
 # Graphs with more arcs for each node, or with larger outputs, go one by one. At depth one, those
 # go whose pairs take more steps: about arcs × nodes, or less if they are sparse.
 _DENSEST, _LARGEST_OUTPUT, _MOST_STEPS = 3.0, 2**16, 3e4
-# Fewer dense graphs than this do not repay asking for the depth.
-_FEWEST_DENSE = 8
+# Beyond depth one, a state vector of so many nodes is quicker than planning all the near pairs.
+_LARGEST_STATE = 18
+# Fewer graphs than this, of those that only depth one admits, do not repay asking for the depth.
+_FEWEST_MORE = 4
 # Rough seconds for a graph on its own: in Python, and for one amplitude and layer.
 _ALONE, _AMPLITUDE = 2e-4, 1e-9
 
@@ -112,9 +114,11 @@ def evaluate_many(batch: Batch) -> dict[int, tuple[list[np.ndarray], np.ndarray 
     arcs = np.array([len(graph.tensor("x").values) for graph in batch.graphs])
     order = max((orbit.order for orbit in batch.orbits), default=0)
     fitting = arcs < _DENSEST * sizes
+    if not batch.forced and any(map(_is_paired, batch.orbits)):
+        fitting &= sizes > _LARGEST_STATE
     light = arcs * np.minimum(sizes, (arcs / sizes) ** 2) < _MOST_STEPS
-    dense = np.flatnonzero(light & ~fitting)
-    if len(dense) >= _FEWEST_DENSE and _is_shallow(batch, batch.graphs[dense[0]]):
+    more = np.flatnonzero(light & ~fitting)
+    if len(more) >= _FEWEST_MORE and _is_shallow(batch, batch.graphs[more[arcs[more].argmax()]]):
         fitting |= light
     fitting &= sizes <= min(_NODES, _LARGEST_OUTPUT ** (1 / (order or 1)))
     chosen = np.flatnonzero(fitting)
