@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 
 
 _MAX_COVARIANCE = 5_000
+# An orbit of up to this weight is far cheaper than all of M1-M3, and a heavier one is not.
+LIGHT = 4
 
 
 class Source(Protocol):
@@ -60,6 +62,7 @@ class Estimates:
         max_weight: The largest weight in `m1`, `m2` and `m3`, or None for all.
         normalize: Whether values are divided by the sum of their absolute coefficients, Eq. (46).
         origin: The encoding and the angles that the values are of, as far as they are known.
+        deferred: Whether M1-M3 wait until they, or one of their heavy orbits, are asked for.
     """
 
     def __init__(
@@ -76,6 +79,7 @@ class Estimates:
         self.max_weight = None if max_weight is None else whole_number("max_weight", max_weight)
         self.normalize = normalize
         self.origin = origin or Origin()
+        self.deferred = False
         self._families: tuple[Families, Families] | None = None
         self._others: dict[Orbit, tuple[Any, Any]] = {}
 
@@ -153,6 +157,9 @@ class Estimates:
     def evaluate(self, orbits: Orbits) -> list[tuple[Any, Any]]:
         """Return the value and the standard error of each orbit, sharing work between them."""
         wanted = as_orbits(orbits)
+        heavy = [orbit for orbit in wanted if self.deferred and orbit.weight > LIGHT]
+        if heavy and family_layout(self.graph.num_nodes, self.max_weight).positions.keys() & heavy:
+            self.families()
         known = self._family_positions()
         missing = [o for o in dict.fromkeys(wanted) if o not in known and o not in self._others]
         found = self.source.evaluate(missing) if missing else []

@@ -2,8 +2,11 @@
 
 from typing import Any
 
-from qgraph_qiskit.measurement.estimates import Estimates
+from qgraph_qiskit.measurement.estimates import LIGHT, Estimates
 from qgraph_qiskit.measurement.shots import Shots
+
+# Beyond so many nodes, correcting every weight takes far longer than the few that most users read.
+_MOST_AT_ONCE = 24
 
 
 def estimate(
@@ -61,5 +64,8 @@ def estimate(
     estimates = Estimates(
         source, graph, max_weight=max_weight, normalize=normalize, origin=shots.origin
     )
-    estimates.families()
+    heavy = estimates.max_weight is None or estimates.max_weight > LIGHT
+    estimates.deferred = (readout or gates) and heavy and graph.num_nodes > _MOST_AT_ONCE
+    if not estimates.deferred:
+        estimates.families()
     return estimates

@@ -94,6 +94,22 @@ def test_a_value_does_not_depend_on_how_it_is_asked_for(tmp_path):
     assert (whole["x[i,j]"], whole.stderr["x[i,j]"]) == (1, 0)
 
 
+def test_a_large_graph_corrects_every_weight_only_when_one_is_asked_for(monkeypatch):
+    rng, n = np.random.default_rng(0), 30
+    readout = Calibration([0.02] * n, [0.06] * n)
+    loud = qg.Shots(rng.random((500, n)) < 0.2, calibration=readout)
+    options = {"graph": nx.path_graph(n), "calibration": readout, "amplified": {3: loud}}
+    shots = qg.Shots(rng.random((1000, n)) < 0.1, **options)
+    whole, lazy, calls = qg.estimate(shots), qg.estimate(shots), []
+    assert whole.m3.shape == (n, 2 * n)
+    families = lazy.source.families
+    monkeypatch.setattr(lazy.source, "families", lambda w: calls.append(w) or families(w))
+    for orbit, expected in [(ZZ, 0), ("Z[i] Z -> i", 0), ("Z^9", 1), ("Z^20", 1)]:
+        assert_allclose(lazy[orbit], whole[orbit], rtol=1e-9)
+        assert_allclose(lazy.stderr[orbit], whole.stderr[orbit], rtol=1e-9)
+        assert len(calls) == expected
+
+
 def test_a_sum_has_the_error_of_its_covariance_and_that_error_covers():
     terms, misses = {ZZ: 2.0, "Z^2": -3.0, "Z": 1.0}, []
     for seed in range(25):
