@@ -46,7 +46,7 @@ def audit(
     Args:
         shots: `Shots` from anywhere, or what they can be made from.
         encoding: The encoding that was run.
-        params: Its angles; by default those that the shots carry, or else the encoding's own.
+        params: Its angles; by default those that the shots carry.
         graph: The graph, unless the shots carry it.
         backend: The device that `sample` ran on. With it the blame falls on couplers, however the
             graph was routed, and the report has the signal that was forecast.
@@ -72,6 +72,8 @@ def audit(
             f"An audit takes at least 2 shots of at most {MAX_NODES:,} nodes, got {len(shots)} of "
             f"{graph.title}."
         )
+    if params is None and shots.params is None and encoding.num_params:
+        raise ValueError("These shots do not say at which angles they were taken. Pass params.")
     angles = encoding.check_params(shots.params if params is None else params)
     if conflict := shots.origin.conflict(Origin(encoding.digest, angles)):
         raise ValueError(f"The shots and the model to audit them by have {conflict}.")

@@ -111,6 +111,8 @@ def test_shots_of_another_model_are_refused():
     for model in (ENC, [0.1, 0.1]), (qg.Encoding([ZZ, "Y"], "+"), ANGLES):
         with pytest.raises(ValueError, match="different"):
             qg.audit(shots, *model)
+    with pytest.raises(ValueError, match="at which angles"):
+        qg.audit(shots.bits, ENC, graph=GRAPH)
     with pytest.raises(ValueError, match="not read from the qubits"):
         qg.audit(shots, ENC, backend="FakeBoston")
 
