@@ -236,6 +236,17 @@ def test_a_batch_takes_none_for_a_zero_cotangent():
     assert_allclose(some, expected, rtol=0, atol=1e-14)
 
 
+def test_a_batchs_pullback_holds_after_calls_at_other_angles():
+    graphs = [dressed(nx.lollipop_graph(3, n), n) for n in range(1, 10)]
+    model, (first, second) = qg.Model(ENCODINGS["one layer"], [ISING, "Z^2"]), np.eye(4)[:2] + 0.3
+    cotangents = np.random.default_rng(0).normal(size=(9, 2))
+    expected = model.on(engine="statevector").vjp(graphs, first, cotangents)
+    _, pullback = model.linearize(graphs, first)
+    for _ in range(3):
+        assert_allclose(pullback(cotangents), expected, rtol=0, atol=1e-10)
+        model.linearize(graphs, second)
+
+
 def test_a_batch_names_the_graph_that_is_too_large_or_lacks_a_feature():
     graphs = [nx.path_graph(n) for n in range(30, 40)]
     with pytest.raises(MemoryError, match="Graph 10 is too large"):

@@ -33,7 +33,7 @@ _FEWEST_MORE = 4
 _ALONE, _AMPLITUDE = 2e-4, 1e-9
 
 # Training returns to the same graphs.
-_BUNDLES: Memo[Any] = Memo(lambda bundle: 1000 + (1000 * int(bundle.sizes.sum()) if bundle else 0))
+_BUNDLES: Memo[Any] = Memo(lambda bundle: 1000 + (bundle.held if bundle else 0))
 
 
 class _Union(Graph):
@@ -196,6 +196,10 @@ class _Bundle:
         if not all(hasattr(part, "means") for _, part in self.readout.parts):
             raise ValueError("The union has too many near pairs.")
         by_node = sum(part.means.seconds_by_node() for _, part in self.readout.parts)
+        self.held = links.num_nodes * (1200 + 40 * len(orbits)) + 300 * len(links.edge)
+        # A forward pass that got no cotangents, with its angles. A loss that needs all the values
+        # first comes back for the gradient.
+        self._unpulled: tuple[bytes | None, Any] = None, None
         self.seconds = np.bincount(self.parts, by_node + np.zeros(len(self.parts)))
 
     def quick(self, forced: bool) -> np.ndarray:
@@ -205,27 +209,40 @@ class _Bundle:
 
     def evaluate(self, batch: Batch, positions: list[int]) -> dict[int, Any]:
         """Return each graph's values and gradient, by its position in the batch."""
-        found, pull = self.readout.evaluate(self.circuit.bind(batch.params))
+        (angles, forward), self._unpulled = self._unpulled, (None, None)
+        if angles != batch.params.tobytes():
+            forward = self.readout.evaluate(self.circuit.bind(batch.params))
+        found, pull = forward
         scales: list[Any] = [1.0] * len(found) if batch.normalize else self._norms(batch.orbits)
         known = dict(zip(self.live, map(np.multiply, found, scales), strict=True))
         columns = [self._split(known.get(k), orbit.order) for k, orbit in enumerate(batch.orbits)]
-        values = list(map(list, zip(*columns, strict=True))) or [[] for _ in positions]
+        values = [[column[k] for column in columns] for k in range(len(positions))]
         gradients: Any = itertools.repeat(None)
         if batch.cotangent:
-            gradients = np.zeros((len(positions), len(batch.params)))
-            rows: list[Any] = list(map(batch.cotangent, positions, values))
-            if any(row is not None for row in rows):
-                shapes = {n: [(n,) * o.order for o in batch.orbits] for n in {*self.sizes.tolist()}}
-                for k, graph in enumerate(batch.graphs[position] for position in positions):
-                    if (row := rows[k]) is None:
-                        rows[k] = row = list(map(np.zeros, shapes[graph.num_nodes]))
-                    check_cotangents(row, shapes[graph.num_nodes], graph)
-                by_orbit = list(zip(*rows, strict=True))
-                joined = [np.concatenate(by_orbit[k], None, dtype=float) for k in self.live]
-                slopes = pull(list(map(np.multiply, joined, scales)))
+            rows = list(map(batch.cotangent, positions, values))
+            if all(row is None for row in rows):
+                gradients = np.zeros((len(rows), len(batch.params)))
+                self._unpulled = batch.params.tobytes(), forward
+            else:
+                slopes = pull(list(map(np.multiply, self._joined(batch, positions, rows), scales)))
                 gradients = self.circuit.pull_by_part(batch.params, slopes, self.parts, len(rows))
         batch.advance(len(positions))
         return dict(zip(positions, zip(values, gradients, strict=False), strict=True))
+
+    def _joined(self, batch: Batch, positions: list[int], rows: list[Any]) -> list[np.ndarray]:
+        """Return the flat cotangent of each live orbit, from each graph's row or None."""
+        shapes = {n: [(n,) * orbit.order for orbit in batch.orbits] for n in {*self.sizes.tolist()}}
+        for k, graph in enumerate(batch.graphs[position] for position in positions):
+            if rows[k] is None:
+                rows[k] = list(map(np.zeros, shapes[graph.num_nodes]))
+            check_cotangents(rows[k], shapes[graph.num_nodes], graph)
+        columns = list(zip(*rows, strict=True))
+        return [
+            np.concatenate(columns[k], None, dtype=float)
+            if batch.orbits[k].order
+            else np.array(columns[k], float)
+            for k in self.live
+        ]
 
     def _norms(self, orbits: tuple[Orbit, ...]) -> list[np.ndarray]:
         """Return what undoes the normalising of each entry of the live orbits."""
