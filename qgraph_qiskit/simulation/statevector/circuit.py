@@ -1,7 +1,7 @@
 """A whole `Program` on a state vector: its state, and the adjoint method."""
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -52,10 +52,7 @@ class Circuit:
     def gradient(self, params: np.ndarray, state: Any, adjoint: Any) -> np.ndarray:
         """Return the gradient of <state| O |state>, given O |state>. Both are overwritten."""
         numbers, steps = params.tolist(), reversed([self.first, *self.rest])
-        return self.chain(params, (step.backward((state, adjoint), numbers) for step in steps))
-
-    def chain(self, params: np.ndarray, slopes: Iterable[Any]) -> np.ndarray:
-        """Return the gradient by the parameters, given each step's slopes by its angles."""
+        slopes = (step.backward((state, adjoint), numbers) for step in steps)
         gradient = np.zeros(len(params))
         for angle, slope in itertools.chain.from_iterable(slopes):
             # A plain parameter is by far the commonest angle, and the general rule is slow.

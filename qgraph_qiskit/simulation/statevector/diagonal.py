@@ -65,14 +65,7 @@ class DiagonalReadout:
 
     def values(self, state: Any) -> list[np.ndarray]:
         """Return each orbit's value."""
-        return self.contract(self.register.correlations(state, self.functions, self.masks))
-
-    def add_adjoint(self, states: States, cotangents: Sequence[np.ndarray]) -> None:
-        """Add to the second state the first times the sum of operators times cotangents."""
-        self.register.add_diagonal(states, self.functions, self.masks, self.expand(cotangents))
-
-    def contract(self, table: np.ndarray) -> list[np.ndarray]:
-        """Return each orbit's value, from the register's `correlations`."""
+        table = self.register.correlations(state, self.functions, self.masks)
         table = 2 * table if self.register.folded else table
         table = table if self.copies is None else table.take(self.copies, axis=1)
         result: list = [None] * self.size
@@ -83,15 +76,15 @@ class DiagonalReadout:
                 result[position] = values[k]
         return result
 
-    def expand(self, cotangents: Sequence[np.ndarray]) -> np.ndarray:
-        """Return the weight of each function times each string in the orbits times cotangents."""
+    def add_adjoint(self, states: States, cotangents: Sequence[np.ndarray]) -> None:
+        """Add to the second state the first times the sum of operators times cotangents."""
         table = np.zeros((len(self.functions), self.columns))
         for group, first, terms in self.parts:
             rows = np.array([cotangents[position] for position in group.positions])
             expand(table, first, group.factors, terms, rows.reshape(len(rows), -1))
         if self.copies is not None:
             table = np.array([np.bincount(self.copies, row) for row in table])
-        return table
+        self.register.add_diagonal(states, self.functions, self.masks, table)
 
 
 def moments(register: Register, state: Any, graph: Graph) -> Moments:

@@ -50,12 +50,9 @@ class Layers:
         self.register.forward(state, self.bind(params), initial)
 
     def backward(self, states: States, params: Sequence[float]) -> Any:
-        """Undo the layers on a state and its adjoint, and return their `slopes`."""
+        """Undo the layers on both states. Pair each angle with Im <adjoint| generator |state>."""
         stages = self.bind(params)
-        return self.slopes(stages, self.register.backward(states, stages))
-
-    def slopes(self, stages: Stages, found: np.ndarray) -> Any:
-        """Return pairs of an angle and Im <adjoint| its generator |state>, from a backward pass."""
+        found = self.register.backward(states, stages)
         unfuse(self.bounds, self.operations, stages.angles, self.fields, stages.euler, found)
         return zip(self.angles, found[: len(self.angles)].tolist(), strict=True)
 
