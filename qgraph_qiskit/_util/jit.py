@@ -11,7 +11,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
 
 # Numba hands these results over without running any Python.
-_PLAIN = (None, bool, int, float, complex)
+_PLAIN = (None, bool, int, float, complex, "None", "bool", "int", "float", "complex")
 
 
 class _Shielded(CPUDispatcher):

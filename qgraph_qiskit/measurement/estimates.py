@@ -65,6 +65,8 @@ class Estimates:
         deferred: Whether M1-M3 wait until they, or one of their heavy orbits, are asked for.
     """
 
+    deferred = False
+
     def __init__(
         self,
         source: Source,
@@ -79,7 +81,6 @@ class Estimates:
         self.max_weight = None if max_weight is None else whole_number("max_weight", max_weight)
         self.normalize = normalize
         self.origin = origin or Origin()
-        self.deferred = False
         self._families: tuple[Families, Families] | None = None
         self._others: dict[Orbit, tuple[Any, Any]] = {}
 

@@ -271,19 +271,19 @@ def _run(work: _Work, items: list[Item], many: bool) -> list[Found]:
 
 def _here(work: _Work, many: bool, advance: Advance, items: list[Item]) -> list[Found]:
     """Offer `many` graphs to the engines that take them together, and run the rest one by one."""
+    # Equal graphs have equal values, but each its own cotangents.
+    firsts: dict[object, int] = {}
+    sources = [firsts.setdefault(k if work.cotangent else graph.digest, k) for k, graph in items]
+    left = [item for item, source in zip(items, sources, strict=True) if item[0] == source]
     done: dict[int, Found] = {}
-    left = items
+    advance(len(items) - len(left))
     for name in BATCHED if many else ():
         if left and work.choice.engine in (None, name):
             done |= work.offer(name, left, advance)
             left = [item for item in left if item[0] not in done]
     work.refuse(left)
-    # Equal graphs have equal values, but each its own cotangents.
-    firsts: dict[object, int] = {}
-    sources = [firsts.setdefault(k if work.cotangent else graph.digest, k) for k, graph in left]
-    distinct = [item for item, source in zip(left, sources, strict=True) if item[0] == source]
-    _on_threads(work, distinct, done, advance)
-    for (position, _), source in zip(left, sources, strict=True):
+    _on_threads(work, left, done, advance)
+    for (position, _), source in zip(items, sources, strict=True):
         if position != source:
             *parts, engine = done[source]
             values, errors = (part and [a.copy() for a in part] for part in parts)

@@ -191,7 +191,7 @@ def engines(enc, graphs, orbits):
 
 
 @pytest.mark.parametrize("normalize", [True, False])
-@pytest.mark.parametrize("name", ["qaoa", "extended", "one layer", "two kinds of edge"])
+@pytest.mark.parametrize("name", ["other axes", "extended", "one layer", "two kinds of edge"])
 def test_a_batch_gives_orbits_with_free_letters(name, normalize):
     shapes = [*SHAPES.values(), nx.empty_graph(1), nx.path_graph(2), nx.path_graph(3)]
     graphs = [dressed(shape, seed) for seed, shape in enumerate(shapes)]
@@ -203,13 +203,49 @@ def test_a_batch_gives_orbits_with_free_letters(name, normalize):
     assert_same(*both)
 
 
-@pytest.mark.parametrize("angle", [0.3, np.pi / 8, np.pi / 16, np.pi / 8 + 1e-7, np.pi / 8 + 1e-4])
+@pytest.mark.parametrize(
+    "angle", [0.3, np.pi / 16, *(np.pi / 8 + np.array([0, 1e-11, 1e-7, 1e-4]))]
+)
 def test_a_dense_batch_at_depth_one_is_exact_also_where_factors_vanish(angle):
     graphs = [nx.gnp_random_graph(12, 0.6, seed=seed) for seed in range(9)]
     enc, orbits = qg.extended_qaoa(1), [ISING, "Z^2", "Z[i] Z -> i", "X^2", "x[i,j] Y[i] Y[j] -> i"]
     assert engines(enc, graphs, orbits) == {"network"}
     params = [angle, 0.4, 0.2, 0.3]
     assert_same(*(step(enc, graphs, params, orbits, e) for e in (None, "statevector")))
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_depth_one_gradients_where_factors_vanish_to_different_degrees(seed):
+    rng, graphs = np.random.default_rng(seed), []
+    for _ in range(8):
+        weights = rng.choice([0, 0, 0.5, 1, 1 + 1e-12, 1 + 1e-8, 1 + 1e-5, 1.002, 0.37], (7, 7))
+        features = {"charge": rng.choice([0, 0, 1e-9, 1], 7)}
+        graphs.append(qg.Graph(np.triu(weights, 1) + np.triu(weights, 1).T, features=features))
+    enc, params = qg.Encoding(["charge[i] Y[i]", ISING, "Z", "X"]), [0.3, np.pi / 8, 0.2, 0.4]
+    orbits = [ISING, "Z[i] Z -> i", "Y^2", "X[i] -> i"]
+    assert engines(enc, graphs, orbits) == {"network"}
+    assert_same(*(step(enc, graphs, params, orbits, e) for e in (None, "statevector")))
+
+
+@pytest.mark.parametrize("normalize", [True, False])
+def test_a_graph_in_a_batch_keeps_its_own_exact_zeros(normalize):
+    enc = qg.Encoding([ISING, "charge[i] Z[i]", "X"])
+    graphs = [qg.Graph(nx.path_graph(n), features={"charge": [n % 2] * n}) for n in range(2, 12)]
+    graphs.append(qg.Graph(nx.empty_graph(2), features={"charge": [0, 0]}))
+    orbits = ["Z[i] -> i", "Z^2"]
+    assert engines(enc, graphs, orbits) == {"network"}
+    values, gradients = step(enc, graphs, None, orbits, None, normalize=normalize)
+    assert [bool(spins.any()) for spins, _ in values] == [False, True] * 5 + [False]
+    assert values[-1][1] == 0 and not gradients[-1].any()
+
+
+def test_equal_graphs_in_a_batch_are_computed_once(monkeypatch):
+    offered, run = [], network.evaluate_many
+    monkeypatch.setattr(network, "evaluate_many", lambda b: offered.extend(b.graphs) or run(b))
+    values = simulation.expectations(
+        qg.qaoa(1), [nx.path_graph(4), nx.star_graph(4)] * 9, None, "Z^2"
+    )
+    assert len(offered) == 2 and values[:2] * 9 == values
 
 
 def test_a_batch_reads_categories_that_only_some_graphs_have():

@@ -59,8 +59,8 @@ class Reading:
     def of_exact(
         cls, position: int, graph: Graph, engine: str, orbits: tuple[Orbit, ...], values: list[Any]
     ) -> Self:
-        """Take such orbits' values from an engine."""
-        blocks = _blocks(orbits, values, values[:0])
+        """Take from an engine the values of orbits that have no output index, or one."""
+        blocks = _blocks(orbits, values, errors=())
         return cls(_details(position, graph, engine), graph.nodes, *blocks)
 
     @classmethod

@@ -16,9 +16,9 @@ from qgraph_qiskit.simulation.network.circuit import Links
 from qgraph_qiskit.simulation.statevector.simd import inline
 
 _HUGE, _TINY = 2.0**300, 2.0**-300
-# Factors are divided out of products. For values that is exact at any size but zero. Derivatives
-# cancel over an arc's vanishing factor, and are best if it stays this far from zero.
-_VALUE_FLOOR, _SLOPE_FLOOR = 1e-20, 1e-8
+# Factors are divided out of products, which is exact at any size but zero. Derivatives would cancel
+# over a small one.
+_FLOOR, _SMALL = 1e-20, 1e-3
 _PAIRS_AT_ONCE, _HUB = 2**18, 256
 NO_PAIRS = np.empty((0, 2), np.intp)
 
@@ -57,16 +57,11 @@ class CoupledState:
         d_arcs, d_start, d_axes = _pull(*self._arrays, pairs, axes, d_vectors, d_pairs)
         return np.bincount(self._links.edge, d_arcs).astype(float), d_start, d_axes
 
-    def least_factor(self) -> float:
-        """Return the size of the smallest factor. Rounding in `pull` grows as its inverse."""
-        _, neighbours, _, phases, start = self._arrays
-        return float(np.hypot(phases.real, start[neighbours, 2] * phases.imag).min(initial=1))
-
 
 @inline
-def _factor(phase: complex, z: float, floor: float) -> complex:
+def _factor(phase: complex, z: float) -> complex:
     real, imag = phase.real, z * phase.imag
-    return complex(real if abs(real) + abs(imag) > floor else floor, imag)
+    return complex(real if abs(real) + abs(imag) > _FLOOR else _FLOOR, imag)
 
 
 @inline
@@ -102,7 +97,7 @@ def _arc(starts: np.ndarray, neighbours: np.ndarray, marks: np.ndarray, i: int, 
 
 @njit(cache=True, nogil=True, error_model="numpy")
 def _products(
-    starts: np.ndarray, neighbours: np.ndarray, phases: np.ndarray, start: np.ndarray, floor: float
+    starts: np.ndarray, neighbours: np.ndarray, phases: np.ndarray, start: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return each arc's factor, and each node's product of them with its power."""
     factors = np.empty_like(phases)
@@ -110,7 +105,7 @@ def _products(
     for i in range(len(start)):
         product, power = 1 + 0j, 0
         for arc in range(starts[i], starts[i + 1]):
-            factors[arc] = _factor(phases[arc], start[neighbours[arc], 2], floor)
+            factors[arc] = _factor(phases[arc], start[neighbours[arc], 2])
             product, power = _rescaled(product * factors[arc], power)
         products[i], powers[i] = product, power
     return factors, products, powers
@@ -131,8 +126,8 @@ def _pair(arrays: tuple, parts: tuple, marks: np.ndarray, i: int, j: int) -> tup
         b = _arc(starts, neighbours, marks, j, neighbours[a])
         if b >= 0:
             z = start[neighbours[a], 2]
-            added = _factor(phases[a] * phases[b], z, _VALUE_FLOOR)
-            taken = _factor(phases[a] * phases[b].conjugate(), z, _VALUE_FLOOR)
+            added = _factor(phases[a] * phases[b], z)
+            taken = _factor(phases[a] * phases[b].conjugate(), z)
             same, high = _rescaled(same * _over(added, factors[a] * factors[b]), high)
             ratio = _over(taken, factors[a] * factors[b].conjugate())
             opposite, low = _rescaled(opposite * ratio, low)
@@ -176,7 +171,7 @@ def _values(
     axes: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     arrays, marks = (starts, neighbours, reverse, phases, start), np.full(len(starts), -1)
-    parts = _products(starts, neighbours, phases, start, _VALUE_FLOOR)
+    parts = _products(starts, neighbours, phases, start)
     vectors, values = start.copy(), np.empty(len(pairs))
     for i in range(len(start)):
         turned = _transverse(start, i) * _plain(parts[1][i], parts[2][i])
@@ -195,10 +190,31 @@ def _values(
 
 
 @inline
-def _slopes(weight: complex, phase: complex, z: float, floor: float) -> tuple[float, float]:
+def _slopes(weight: complex, phase: complex, z: float) -> tuple[float, float]:
     """Return the derivatives of Re(weight log factor) by the factor's θ and z."""
-    share = _over(weight, _factor(phase, z, floor))
+    share = _over(weight, _factor(phase, z))
     return 2 * (share * complex(-phase.imag, z * phase.real)).real, -share.imag * phase.imag
+
+
+@inline
+def _smallest(factors: np.ndarray, first: int, last: int) -> int:
+    """Return the arc with the least of these factors, or -1 if none is small."""
+    found, least = -1, _SMALL
+    for arc in range(first, last):
+        size = abs(factors[arc].real) + abs(factors[arc].imag)
+        if size < least:
+            found, least = arc, size
+    return found
+
+
+@inline
+def _lacks(
+    starts: np.ndarray, neighbours: np.ndarray, marks: np.ndarray, arc: int, far: int
+) -> bool:
+    """Return whether a pair's terms may lack an arc's factor: it leads to `far`, or next to it."""
+    if arc < 0:
+        return False
+    return neighbours[arc] == far or _arc(starts, neighbours, marks, far, neighbours[arc]) >= 0
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
@@ -213,12 +229,18 @@ def _pull(
     d_vectors: np.ndarray,
     d_pairs: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Every term is a product, so it adds itself to the derivative by each factor's logarithm."""
+    """Every term is a product, so it adds itself to the derivative by each factor's logarithm.
+
+    It is added to a node as a whole, and taken off the few arcs whose factors it lacks. If it lacks
+    the node's smallest factor, that would drown the terms that have it, and it goes arc by arc.
+    """
     arrays, marks = (starts, neighbours, reverse, phases, start), np.full(len(starts), -1)
-    parts = _products(starts, neighbours, phases, start, _SLOPE_FLOOR)
+    parts = _products(starts, neighbours, phases, start)
     d_arcs, d_start, d_axes = np.zeros(len(phases)), np.zeros_like(start), np.zeros_like(start)
     by_node, by_arc = np.zeros(len(start), np.complex128), np.zeros_like(phases)
-    by_spin = np.zeros(len(start), np.complex128)
+    by_spin, small = np.zeros(len(start), np.complex128), np.empty(len(start), np.intp)
+    for i in range(len(start)):
+        small[i] = _smallest(parts[0], starts[i], starts[i + 1])
     for k in range(len(pairs)):
         i, j = _ends(starts, neighbours, marks, pairs, k)
         forth, back, left, right, same, opposite = _pair(arrays, parts, marks, i, j)
@@ -226,30 +248,38 @@ def _pull(
         u = _transverse(axes, i).conjugate() * _transverse(start, i)
         v = _transverse(axes, j).conjugate() * _transverse(start, j)
         same, opposite = same * (0.5 * slope), opposite * (0.5 * slope)
-        for p, q, arc, own, far, rest, crossed in (
-            (i, j, forth, u, v, left * slope, opposite),
-            (j, i, back, v, u, right * slope, opposite.conjugate()),
+        whole_i = not _lacks(starts, neighbours, marks, small[i], j)
+        whole_j = not _lacks(starts, neighbours, marks, small[j], i)
+        for p, q, arc, own, far, rest, crossed, whole in (
+            (i, j, forth, u, v, left * slope, opposite, whole_i),
+            (j, i, back, v, u, right * slope, opposite.conjugate(), whole_j),
         ):
             z, along = start[q, 2], axes[q, 2]
             mixed = rest * complex(z * phase.real, phase.imag)
             total = far * same + far.conjugate() * crossed + along * mixed
             by_spin[p] += total
-            by_node[p] += own * total
+            if whole:
+                by_node[p] += own * total
+            else:
+                for a in range(starts[p], starts[p + 1]):
+                    if a != arc:
+                        common = _lacks(starts, neighbours, marks, a, q)
+                        by_arc[a] += own * (along * mixed if common else total)
             d_axes[q, 2] += (own * mixed).real + slope * z * axes[p, 2] * start[p, 2]
             d_start[q, 2] += along * ((own * rest).real * phase.real)
             d_start[q, 2] += along * slope * axes[p, 2] * start[p, 2]
             if arc >= 0:
-                by_arc[arc] -= own * total
+                by_arc[arc] -= own * total * whole
                 d_arcs[arc] += 2 * along * (own * rest * complex(-z * phase.imag, phase.real)).real
         same, opposite = u * v * same, u * v.conjugate() * opposite
         for a in range(starts[i], starts[i + 1]):
             b = _arc(starts, neighbours, marks, j, neighbours[a])
             if b >= 0:
-                by_arc[a] -= same + opposite
-                by_arc[b] -= same + opposite.conjugate()
+                by_arc[a] -= (same + opposite) * whole_i
+                by_arc[b] -= (same + opposite.conjugate()) * whole_j
                 z = start[neighbours[a], 2]
-                added, by_z = _slopes(same, phases[a] * phases[b], z, _VALUE_FLOOR)
-                taken, more = _slopes(opposite, phases[a] * phases[b].conjugate(), z, _VALUE_FLOOR)
+                added, by_z = _slopes(same, phases[a] * phases[b], z)
+                taken, more = _slopes(opposite, phases[a] * phases[b].conjugate(), z)
                 d_arcs[a] += added + taken
                 d_arcs[b] += added - taken
                 d_start[neighbours[a], 2] += by_z + more
@@ -262,7 +292,7 @@ def _pull(
         d_start[i, 2] += d_vectors[i, 2]
         for arc in range(starts[i], starts[i + 1]):
             weight = by_node[i] + by_arc[arc] + alone * spin
-            by_angle, by_z = _slopes(weight, phases[arc], start[neighbours[arc], 2], _SLOPE_FLOOR)
+            by_angle, by_z = _slopes(weight, phases[arc], start[neighbours[arc], 2])
             d_arcs[arc] += by_angle
             d_start[neighbours[arc], 2] += by_z
     return d_arcs, d_start, d_axes

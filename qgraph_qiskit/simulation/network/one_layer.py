@@ -1,6 +1,5 @@
 """Values of nodes and pairs at depth one, where a closed form needs no plan for each cone."""
 
-import functools
 import math
 from collections.abc import Callable
 
@@ -17,8 +16,6 @@ Blocks = list[tuple[np.ndarray, str]]
 _STATES = PAULIS[1:].conj().T / 2
 # Rough seconds for a node, and for each neighbour of a pair's end with fewer.
 _NODE, _NEIGHBOUR = 5e-7, 1e-8
-# Over a smaller factor, as at Clifford angles, the closed form's gradient loses more than 1e-12.
-_LEAST_FACTOR = 1e-4
 
 
 def plan_means(
@@ -47,10 +44,6 @@ class OneLayer:
         """Share `seconds` out: those of a pair to its first node."""
         return self._times
 
-    @functools.cached_property
-    def _general(self) -> Means:
-        return Means(self.links, self._strings, gradients=True)
-
     def evaluate(
         self, gates: Gates
     ) -> tuple[list[np.ndarray], Callable[[list[np.ndarray]], Gates]]:
@@ -72,8 +65,6 @@ class OneLayer:
             return spins[text][sites[:, 0]] if text else np.ones(len(sites))
 
         def pullback(cotangents: list[np.ndarray]) -> Gates:
-            if state.least_factor() < _LEAST_FACTOR:
-                return self._general.evaluate(gates)[1](cotangents)
             by_coupling, slopes = np.zeros_like(gates.couplings), np.zeros_like(transfers)
             for letter, axis in axes.items():
                 by_spin, pairs, by_pair = np.zeros(len(start)), [NO_PAIRS], [np.empty(0)]

@@ -2,20 +2,21 @@
 
 import itertools
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from qgraph_qiskit._util.cache import Memo
 from qgraph_qiskit._util.threads import spread, threads
-from qgraph_qiskit.encoding import Evolution
+from qgraph_qiskit.encoding import Evolution, Program
 from qgraph_qiskit.graphs import Graph
 from qgraph_qiskit.graphs.features import Feature
 from qgraph_qiskit.simulation.engine import Batch, Cost, check_cotangents
 from qgraph_qiskit.simulation.network.circuit import lower
 from qgraph_qiskit.simulation.network.correlations import Correlations
 from qgraph_qiskit.simulation.network.readout import ByParts, follows_from_table, pinned
-from qgraph_qiskit.simulation.zeros import symmetries
+from qgraph_qiskit.simulation.zeros import Symmetries, parts_of, symmetries
 from qgraph_qiskit.symmetry import Orbit
 
 # A union has about so many nodes, and so many unions are planned before any is run.
@@ -25,10 +26,11 @@ _DEEPEST, _SLOWEST = 5, 0.1
 # Graphs with more arcs for each node, or with larger outputs, go one by one. At depth one, those
 # go whose pairs take more steps: about arcs × nodes, or less if they are sparse.
 _DENSEST, _LARGEST_OUTPUT, _MOST_STEPS = 3.0, 2**16, 3e4
-# Beyond depth one, a state vector of so many nodes is quicker than planning all the near pairs.
-_LARGEST_STATE = 18
-# Fewer graphs than this, of those that only depth one admits, do not repay asking for the depth.
-_FEWEST_MORE = 4
+# By depth, the sizes at which near pairs are read here. Below, a state vector is quicker than
+# planning them. Above, or deeper, they outweigh a graph's own Python, and another way may win.
+_PAIRED_SIZES = {1: (1, 256), 2: (19, 64)}
+# Fewer dense graphs than this do not repay asking for the depth.
+_FEWEST_DENSE = 4
 # Rough seconds for a graph on its own: in Python, and for one amplitude and layer.
 _ALONE, _AMPLITUDE = 2e-4, 1e-9
 
@@ -89,13 +91,29 @@ def _is_paired(orbit: Orbit) -> bool:
     return orbit.weight <= 2 and follows_from_table(orbit)
 
 
-def _is_shallow(batch: Batch, graph: Graph) -> bool:
-    """Return whether a graph has one coupling layer, and every orbit then has a closed form."""
-    if any(orbit.weight > 2 or len({*orbit.letters}) > 1 for orbit in batch.orbits):
-        return False
+def _depth(batch: Batch, graph: Graph) -> int:
+    """Return a graph's number of coupling layers; 0 if this engine cannot run it."""
     diagonal = all(orbit.is_diagonal for orbit in batch.orbits)
     circuit = lower(batch.encoding.program(graph), diagonal)
-    return circuit is not None and circuit.links.depth == 1
+    return circuit.links.depth if circuit else 0
+
+
+def _fitting(batch: Batch, sizes: np.ndarray) -> tuple[np.ndarray, int]:
+    """Return which graphs are worth planning together, and up to what depth that holds."""
+    arcs = np.array([len(graph.tensor("x").values) for graph in batch.graphs])
+    order = max((orbit.order for orbit in batch.orbits), default=0)
+    small = sizes <= min(_NODES, _LARGEST_OUTPUT ** (1 / (order or 1)))
+    sparse, paired = small & (arcs < _DENSEST * sizes), any(map(_is_paired, batch.orbits))
+    light = small & (arcs * np.minimum(sizes, (arcs / sizes) ** 2) < _MOST_STEPS)
+    closed = all(orbit.weight <= 2 and len({*orbit.letters}) <= 1 for orbit in batch.orbits)
+    if not (paired or (closed and np.count_nonzero(light & ~sparse) >= _FEWEST_DENSE)):
+        return sparse, _DEEPEST
+    depth = _depth(batch, batch.graphs[np.argmax(arcs * (sparse | light))])
+    fitting = sparse | light if closed and depth == 1 else sparse
+    if paired:
+        least, most = _PAIRED_SIZES.get(depth, (0, 0))
+        fitting = fitting & (least * (not batch.forced) <= sizes) & (sizes <= most)
+    return fitting, depth if paired or depth == 1 else _DEEPEST
 
 
 def evaluate_many(batch: Batch) -> dict[int, tuple[list[np.ndarray], np.ndarray | None]]:
@@ -111,16 +129,7 @@ def evaluate_many(batch: Batch) -> dict[int, tuple[list[np.ndarray], np.ndarray 
     ):
         return {}
     sizes = np.array([graph.num_nodes for graph in batch.graphs])
-    arcs = np.array([len(graph.tensor("x").values) for graph in batch.graphs])
-    order = max((orbit.order for orbit in batch.orbits), default=0)
-    fitting = arcs < _DENSEST * sizes
-    if not batch.forced and any(map(_is_paired, batch.orbits)):
-        fitting &= sizes > _LARGEST_STATE
-    light = arcs * np.minimum(sizes, (arcs / sizes) ** 2) < _MOST_STEPS
-    more = np.flatnonzero(light & ~fitting)
-    if len(more) >= _FEWEST_MORE and _is_shallow(batch, batch.graphs[more[arcs[more].argmax()]]):
-        fitting |= light
-    fitting &= sizes <= min(_NODES, _LARGEST_OUTPUT ** (1 / (order or 1)))
+    fitting, deepest = _fitting(batch, sizes)
     chosen = np.flatnonzero(fitting)
     if not len(chosen):
         return {}
@@ -130,7 +139,7 @@ def evaluate_many(batch: Batch) -> dict[int, tuple[list[np.ndarray], np.ndarray 
     results: dict[int, Any] = {}
     for start in range(0, len(groups), _PLANNED):
         some = groups[start : start + _PLANNED]
-        bundles = spread(lambda group: _bundle(batch, group), some)
+        bundles = spread(lambda group: _bundle(batch, group, deepest), some)
         taken = [(g[b.kept].tolist(), b) for g, b in zip(some, bundles, strict=True) if b]
         left = {*np.concatenate(some).tolist()}.difference(*(positions for positions, _ in taken))
         batch.refuse(sorted(left))
@@ -139,7 +148,7 @@ def evaluate_many(batch: Batch) -> dict[int, tuple[list[np.ndarray], np.ndarray 
     return results
 
 
-def _bundle(batch: Batch, group: np.ndarray) -> "_Bundle | None":
+def _bundle(batch: Batch, group: np.ndarray, deepest: int) -> "_Bundle | None":
     """Plan the graphs of a group that are quicker together than alone."""
     graphs = [batch.graphs[k] for k in group.tolist()]
 
@@ -147,7 +156,7 @@ def _bundle(batch: Batch, group: np.ndarray) -> "_Bundle | None":
         kept = np.arange(len(graphs))
         while len(kept):
             try:
-                bundle = _Bundle(batch, graphs, kept)
+                bundle = _Bundle(batch, graphs, kept, deepest)
             except ValueError:
                 # Each graph on its own names the cause, or finds another engine.
                 return None
@@ -169,7 +178,7 @@ def _bundle(batch: Batch, group: np.ndarray) -> "_Bundle | None":
 class _Bundle:
     """The plan for one union, of the `kept` graphs."""
 
-    def __init__(self, batch: Batch, graphs: list[Graph], kept: np.ndarray) -> None:
+    def __init__(self, batch: Batch, graphs: list[Graph], kept: np.ndarray, deepest: int) -> None:
         graphs, self.kept = [graphs[k] for k in kept.tolist()], kept
         for graph in graphs:
             batch.encoding.check_fields(graph)
@@ -183,7 +192,7 @@ class _Bundle:
         self.live = [k for k, orbit in enumerate(batch.orbits) if not zeros.vanishes(orbit)]
         orbits = [batch.orbits[k] for k in self.live]
         circuit = lower(program, all(orbit.is_diagonal for orbit in orbits))
-        if circuit is None or circuit.links.depth > _DEEPEST:
+        if circuit is None or circuit.links.depth > deepest:
             raise ValueError("The circuit is not one for a union.")
         self.circuit, links = circuit, circuit.links
         options = {"gradients": gradients, "limit": math.inf}
@@ -196,11 +205,33 @@ class _Bundle:
         if not all(hasattr(part, "means") for _, part in self.readout.parts):
             raise ValueError("The union has too many near pairs.")
         by_node = sum(part.means.seconds_by_node() for _, part in self.readout.parts)
+        self._alive = self._not_vanishing(program, orbits)
         self.held = links.num_nodes * (1200 + 40 * len(orbits)) + 300 * len(links.edge)
+        self.held += 30 * int(self.sizes @ self.sizes) * bool(tabled[0])
         # A forward pass that got no cotangents, with its angles. A loss that needs all the values
         # first comes back for the gradient.
         self._unpulled: tuple[bytes | None, Any] = None, None
         self.seconds = np.bincount(self.parts, by_node + np.zeros(len(self.parts)))
+
+    def _not_vanishing(self, program: Program, orbits: list[Orbit]) -> list[Any]:
+        """Return 1 for each entry, or 0 where a graph that lacks some layers has more symmetry."""
+        has = np.zeros((len(self.sizes), len(program.operations)), bool)
+        for k, operation in enumerate(program.operations):
+            for _, strings in parts_of(operation):
+                has[self.parts[strings.qubits], k] = True
+        patterns: dict[bytes, Symmetries] = {}
+        for row in has:
+            if row.tobytes() not in patterns:
+                own = tuple(itertools.compress(program.operations, row))
+                patterns[row.tobytes()] = symmetries(replace(program, operations=own))
+        kept = [patterns[row.tobytes()] for row in has]
+        kinds = set(kept)
+        return [
+            np.repeat([not own.vanishes(orbit) for own in kept], self.sizes**orbit.order)
+            if any(kind.vanishes(orbit) for kind in kinds)
+            else 1.0
+            for orbit in orbits
+        ]
 
     def quick(self, forced: bool) -> np.ndarray:
         """Return whether each graph is better run here than alone."""
@@ -213,7 +244,7 @@ class _Bundle:
         if angles != batch.params.tobytes():
             forward = self.readout.evaluate(self.circuit.bind(batch.params))
         found, pull = forward
-        scales: list[Any] = [1.0] * len(found) if batch.normalize else self._norms(batch.orbits)
+        scales = self._alive if batch.normalize else self._norms(batch.orbits)
         known = dict(zip(self.live, map(np.multiply, found, scales), strict=True))
         columns = [self._split(known.get(k), orbit.order) for k, orbit in enumerate(batch.orbits)]
         values = [[column[k] for column in columns] for k in range(len(positions))]
@@ -248,9 +279,11 @@ class _Bundle:
         """Return what undoes the normalising of each entry of the live orbits."""
         sizes, which = np.unique(self.sizes, return_inverse=True)
         norms = []
-        for k, item in zip(self.live, self.readout.sums, strict=True):
+        for k, item, alive in zip(self.live, self.readout.sums, self._alive, strict=True):
             placements = np.array(list(map(pinned(orbits[k]).placements, sizes.tolist())))
-            norms.append(item.norms * placements[which].repeat(self.sizes ** orbits[k].order))
+            norms.append(
+                item.norms * alive * placements[which].repeat(self.sizes ** orbits[k].order)
+            )
         return norms
 
     def _split(self, flat: np.ndarray | None, order: int) -> list[np.ndarray]:
