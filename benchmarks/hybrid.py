@@ -1,7 +1,8 @@
 """An epoch of two `SAGEConv` layers on 40 graphs, with a trained quantum layer and without.
 
-The target is at most 3 times the plain network's time. `python -m benchmarks.hybrid` instead
-classifies circular skip-link graphs from each positional encoding, as it comes.
+The target is at most 3 times the plain network's time. The last rows time the positional encoding.
+`python -m benchmarks.hybrid` instead classifies circular skip-link graphs from each positional
+encoding, as it comes.
 """
 
 from collections.abc import Iterator
@@ -40,6 +41,18 @@ def rows(quick: bool) -> Iterator[Row]:
         for name in list(layers)[1:]:
             case = f"Epoch, {batch.num_nodes} nodes, {name}"
             yield Row(case, times[name], "the plain network", times["plain"], 1 / 3)
+    families = {
+        "200 trees of 30 nodes": [nx.random_labeled_tree(30, seed=k) for k in range(200)],
+        "200 graphs G(20, 0.5)": [nx.gnp_random_graph(20, 0.5, seed=k) for k in range(200)],
+        "a small world of 2,000 nodes": [nx.watts_strogatz_graph(2000, 6, 0.1, seed=0)],
+    }
+    for name, graphs in families.items():
+        items = to_data(graphs)
+        ours, theirs = (
+            best_time(lambda add=add, items=items: list(map(add, items)))
+            for add in (AddQuantumPE(20), AddRandomWalkPE(20))
+        )
+        yield Row(f"`AddQuantumPE`, {name}", ours, "`AddRandomWalkPE`", theirs)
 
 
 def skip_link_accuracy(transform: Any, epochs: int = 100) -> float:
