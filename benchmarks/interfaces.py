@@ -190,7 +190,7 @@ def on_one_graph(size: int) -> Iterator[Case]:
 
 
 def molecules(count: int) -> Iterator[Case]:
-    """The last molecules of BBBP, which played no part in any design."""
+    """Molecules from all over BBBP, on which no design was chosen."""
     from torch_geometric.data import Batch
 
     path, saved = f"{count}.csv", f"{count}.npz"
