@@ -2,8 +2,8 @@
 
     python -m benchmarks.coverage [CASES]
 
-The cases are drawn here, and are not those that the hints' factors were chosen on. Each method
-is asked for 1e-3, and where it refuses, for the tolerance that it names.
+The cases are drawn here, from number 1,000 on; lower numbers helped to choose the errors' factors.
+Each method is asked for 1e-3, and where it refuses, for the tolerance that it names.
 """
 
 import sys
@@ -34,6 +34,7 @@ FAMILIES = {
 }
 # The estimated seconds that one attempt may take.
 _EFFORT = 0.6
+_FIRST = 1000
 
 
 def case(number: int) -> tuple[str, Any, nx.Graph, np.ndarray]:
@@ -104,7 +105,9 @@ def summary(rows: pd.DataFrame) -> pd.Series:
 
 def main(cases: int = 45) -> None:
     """Print the figures by method, by family and by orbit."""
-    table = pd.DataFrame(row for number in range(cases) for row in outcomes(number))
+    table = pd.DataFrame(
+        row for number in range(_FIRST, _FIRST + cases) for row in outcomes(number)
+    )
     for column in ("method", "family", "orbit"):
         groups = {name: summary(rows) for name, rows in table.groupby(column)}
         print(pd.DataFrame(groups).T.to_string(float_format="{:.4g}".format), end="\n\n")
