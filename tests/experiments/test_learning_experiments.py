@@ -69,6 +69,8 @@ def test_classification_pairs_every_method_with_the_reference():
 
 def test_transfer_reads_its_store_the_second_time():
     settings = "data.path=TOY", "held_out=6", "refit=6", "max_iter=2", "sampling.backend=FakeManila"
+    # At the default shots, one held-out graph is a single error from the boundary.
+    settings += ("sampling.shots=32768",)
     assert "1 job to send" in str(run("transfer", *settings, "preview=true"))
     report = run("transfer", *settings)
     assert "0 jobs to send" in str(run("transfer", *settings, "preview=true"))
