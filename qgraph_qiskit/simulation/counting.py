@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from qgraph_qiskit.graphs import Graph
 from qgraph_qiskit.symmetry import Orbit
 
@@ -20,3 +22,9 @@ def count_assignments(orbit: Orbit, graph: Graph) -> int:
     entries = len(graph.tensor(orbit.input, len(orbit.input_indices)).values) if orbit.input else 1
     entries = min(entries, graph.num_nodes**named)
     return entries * math.perm(max(graph.num_nodes - named, 0), orbit.num_indices - named)
+
+
+def placements_by_graph(orbit: Orbit, sizes: np.ndarray) -> np.ndarray:
+    """Return the placements of a light orbit's free letters on graphs of these sizes."""
+    distinct, which = np.unique(sizes, return_inverse=True)
+    return np.array(list(map(orbit.placements, distinct.tolist())), float)[which]

@@ -10,6 +10,7 @@ import numpy as np
 from qgraph_qiskit.encoding import Program
 from qgraph_qiskit.graphs import Graph
 from qgraph_qiskit.graphs.features import Feature
+from qgraph_qiskit.simulation.counting import placements_by_graph
 from qgraph_qiskit.simulation.engine import Batch, check_cotangents
 from qgraph_qiskit.simulation.network.circuit import lower
 from qgraph_qiskit.simulation.network.correlations import Correlations
@@ -90,13 +91,14 @@ class Bundle:
         if circuit is None or circuit.links.depth > deepest:
             raise ValueError("The circuit is not one for a union.")
         self.circuit, links = circuit, circuit.links
-        options = {"gradients": gradients, "limit": math.inf}
 
         def correlations(own: list[Orbit], pairs: np.ndarray) -> Correlations:
-            return Correlations(links, self.sizes, pairs, own, **options)
+            return Correlations(links, self.sizes, pairs, own, gradients, math.inf)
 
         tabled = set(filter(is_paired, orbits)), correlations
-        self.readout = ByParts(links, union, orbits, self.sizes, tabled, **options)
+        self.readout = ByParts(
+            links, union, orbits, self.sizes, tabled, gradients=gradients, limit=math.inf
+        )
         by_node = sum(part.means.seconds_by_node() for _, part in self.readout.parts)
         self._alive = self._not_vanishing(program, orbits)
         self.held = links.num_nodes * (1200 + 40 * len(orbits)) + 300 * len(links.edge)
@@ -170,13 +172,10 @@ class Bundle:
 
     def _norms(self, orbits: tuple[Orbit, ...]) -> list[np.ndarray]:
         """Return what undoes the normalising of each entry of the live orbits."""
-        sizes, which = np.unique(self.sizes, return_inverse=True)
         norms = []
         for k, item, alive in zip(self.live, self.readout.sums, self._alive, strict=True):
-            placements = np.array(list(map(pinned(orbits[k]).placements, sizes.tolist())))
-            norms.append(
-                item.norms * alive * placements[which].repeat(self.sizes ** orbits[k].order)
-            )
+            placements = placements_by_graph(pinned(orbits[k]), self.sizes)
+            norms.append(item.norms * alive * placements.repeat(self.sizes ** orbits[k].order))
         return norms
 
     def _split(self, flat: np.ndarray | None, order: int) -> list[np.ndarray]:

@@ -5,12 +5,12 @@ Two nodes whose light cones do not meet are independent, so the work grows with 
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from qgraph_qiskit.measurement.krawtchouk import pin_mask
+from qgraph_qiskit.simulation.counting import placements_by_graph
 from qgraph_qiskit.simulation.network.circuit import Links, pair_keys
 from qgraph_qiskit.simulation.network.gates import Gates
 from qgraph_qiskit.simulation.network.one_layer import plan_means
@@ -30,7 +30,8 @@ class Correlations:
         sizes: The number of nodes in each graph of a union, which has a first column for each.
         pairs: Shape (p, 2): the distinct pairs that have a column, lower node first.
         orbits: Those of one letter that will be read.
-        **options: `gradients` and `limit`, as for `Cones`.
+        gradients: Whether the pullback will be used.
+        limit: As for `Cones`.
     """
 
     def __init__(
@@ -39,9 +40,10 @@ class Correlations:
         sizes: np.ndarray,
         pairs: np.ndarray,
         orbits: list[Orbit],
-        **options: Any,
+        gradients: bool,
+        limit: float,
     ) -> None:
-        self.sizes, limit = sizes, options["limit"]
+        self.sizes = sizes
         n, letter, self.pairs = links.num_nodes, orbits[0].letters[0], pairs
         self.seconds, self.size = math.inf, 0
         doubles = any(orbit.weight == 2 for orbit in orbits)
@@ -55,7 +57,7 @@ class Correlations:
             np.where(keys[places] == pair_keys(pairs, n), places, len(near)),
         )
         strings = [(np.arange(n)[:, None], letter), (near, 2 * letter)]
-        self.means = plan_means(links, strings, **options)
+        self.means = plan_means(links, strings, gradients, limit)
         self.seconds, self.size = self.means.seconds + 5 * _STEP * len(near), self.means.size
 
     def kernel(self, orbit: Orbit) -> tuple[np.ndarray, np.ndarray]:
@@ -67,8 +69,8 @@ class Correlations:
         signs = np.zeros((len(subsets), 2))
         signs[:, orbit.weight - 1] = (-1.0) ** np.bitwise_count(subsets ^ pins)
         signs[subsets & pins != pins] = 0
-        sizes, which = np.unique(self.sizes, return_inverse=True)
-        return signs, 1 / np.array([orbit.placements(n) or np.inf for n in sizes.tolist()])[which]
+        placements = placements_by_graph(orbit, self.sizes)
+        return signs, 1 / np.where(placements > 0, placements, np.inf)
 
     def evaluate(self, gates: Gates) -> tuple[np.ndarray, Callable[[np.ndarray], Gates]]:
         """Return the table, and the pullback to the gates."""

@@ -13,7 +13,7 @@ from qgraph_qiskit.measurement import Moments
 from qgraph_qiskit.measurement.moments import split_arcs
 from qgraph_qiskit.simulation.counting import is_hopeless_whole
 from qgraph_qiskit.simulation.engine import Cost, Evaluation, Task
-from qgraph_qiskit.simulation.network.circuit import Circuit, lower, pair_keys
+from qgraph_qiskit.simulation.network.circuit import Circuit, Links, lower
 from qgraph_qiskit.simulation.network.correlations import Correlations
 from qgraph_qiskit.simulation.network.jacobian import jacobians
 from qgraph_qiskit.simulation.network.ordering import MAX_BITS
@@ -108,11 +108,9 @@ class _Shots:
 class _Moments:
     def __init__(self, circuit: Circuit, task: Task, limit: float) -> None:
         n, arcs = task.program.num_qubits, split_arcs(task.program.graph)
-        keys, pair = np.unique(pair_keys(arcs.ends, n), return_inverse=True)
-        self.circuit, self.ising = circuit, np.bincount(pair, arcs.weights, len(keys))
-        self.weights = Weights(
-            circuit.links, np.column_stack(np.divmod(keys, n)), "Z", False, limit
-        )
+        links, pair = Links.of_arcs(n, arcs.ends)
+        self.circuit, self.ising = circuit, np.bincount(pair, arcs.weights, len(links.edges))
+        self.weights = Weights(circuit.links, links.edges, "Z", False, limit)
         self.seconds, self.size = self.weights.seconds, self.weights.size
 
     def moments(self, params: np.ndarray) -> Moments:
@@ -132,7 +130,7 @@ def _cheapest(circuit: Circuit, task: Task, limit: float) -> "_Orbits | None":
 
     def correlations(orbits: list[Orbit], pairs: np.ndarray) -> Correlations:
         sizes = np.array([links.num_nodes])
-        return Correlations(links, sizes, pairs, orbits, gradients=gradients, limit=limit)
+        return Correlations(links, sizes, pairs, orbits, gradients, limit)
 
     plans = []
     ways: list[tuple[set[Orbit], Any]] = [(light, correlations), (free, weights)][: 1 + bool(free)]

@@ -18,11 +18,16 @@ _STATES = PAULIS[1:].conj().T / 2
 _NODE, _NEIGHBOUR = 5e-7, 1e-8
 
 
+def has_closed_form(letters: str) -> bool:
+    """Return whether a string has one at depth one: it has one letter, on at most two nodes."""
+    return len(letters) <= 2 and len({*letters}) <= 1
+
+
 def plan_means(
     links: Links, strings: Blocks, gradients: bool, limit: float, room: float = math.inf
 ) -> "Means | OneLayer":
     """Return the plan that suits these strings. The arguments are those of `Means`."""
-    if links.depth == 1 and all(len(text) <= 2 and len({*text}) <= 1 for _, text in strings):
+    if links.depth == 1 and all(has_closed_form(text) for _, text in strings):
         return OneLayer(links, strings, gradients)
     return Means(links, strings, gradients, limit, room)
 

@@ -11,6 +11,7 @@ from qgraph_qiskit.graphs import Graph
 from qgraph_qiskit.simulation.engine import Batch, Cost
 from qgraph_qiskit.simulation.network.bundle import Bundle, is_paired
 from qgraph_qiskit.simulation.network.circuit import lower
+from qgraph_qiskit.simulation.network.one_layer import has_closed_form
 from qgraph_qiskit.simulation.network.readout import pinned
 from qgraph_qiskit.symmetry import Orbit
 
@@ -56,7 +57,7 @@ def _fitting(batch: Batch, sizes: np.ndarray) -> tuple[np.ndarray, int]:
     small = sizes <= min(_NODES, _LARGEST_OUTPUT ** (1 / (order or 1)))
     sparse, paired = small & (arcs < _DENSEST * sizes), any(map(is_paired, batch.orbits))
     light = small & (arcs * np.minimum(sizes, (arcs / sizes) ** 2) < _MOST_STEPS)
-    closed = all(orbit.weight <= 2 and len({*orbit.letters}) <= 1 for orbit in batch.orbits)
+    closed = all(has_closed_form(orbit.letters) for orbit in batch.orbits)
     if not (paired or (closed and np.count_nonzero(light & ~sparse) >= _FEWEST_DENSE)):
         return sparse, _DEEPEST
     depth = _depth(batch, batch.graphs[np.argmax(arcs * (sparse | light))])
